@@ -1,8 +1,9 @@
 """The structural diff against `git diff --no-index` on the same files.
 
 Our modules are already loaded, and each diff starts with empty tables. Git's time includes its start and its
-reading of the two files, from the page cache; its output is discarded. Each time is the median of five runs.
-The median pass is taken over the passes that changed the text, since the rest cost us nearly nothing.
+reading of the two files, from the page cache; its output is discarded. The two take turns, and each time is
+the median of seven runs. The median pass is taken over the passes that changed the text, since the rest cost
+us nearly nothing.
 """
 
 import statistics
@@ -35,7 +36,7 @@ def measure() -> Iterator[Figure]:
         for stage, when in _STAGES.items():
             a, b = plain.at(stage), edited.at(stage)
             assert a and b
-            ours, git = _time(partial(compare, a.module, b.module)), _time(partial(_git_diff, a, b))
+            ours, git = _race(a, b, trust_names=False)
             yield _speed(f"Diff of two compilations, {layers} layers, {when}", ours, git, 2)
             if layers == 12:
                 yield _size(a, b, when)
@@ -53,13 +54,20 @@ def measure() -> Iterator[Figure]:
     )
 
 
+def _race(a: Snapshot, b: Snapshot, *, trust_names: bool) -> tuple[float, float]:
+    ours, git = partial(compare, a.module, b.module, trust_names=trust_names), partial(_git_diff, a, b)
+    return _medians([(_time(ours), _time(git)) for _ in range(7)])
+
+
+def _medians(times: list[tuple[float, float]]) -> tuple[float, float]:
+    ours, git = map(statistics.median, zip(*times, strict=True))
+    return ours, git
+
+
 def _time(work: Callable[[], object]) -> float:
-    samples = []
-    for _ in range(5):
-        start = time.perf_counter()
-        work()
-        samples.append(time.perf_counter() - start)
-    return statistics.median(samples)
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def _git_diff(a: Snapshot, b: Snapshot, output: int = subprocess.DEVNULL) -> bytes:
@@ -76,8 +84,7 @@ def _speed(title: str, ours: float, git: float, goal: float) -> Figure:
 def _median_pass(timeline: Timeline, layers: int) -> Figure:
     snapshots = [snapshot for snapshot in timeline if snapshot.stage != "stablehlo"]
     steps = [(a, b) for a, b in pairwise(snapshots) if a.file.read() != b.file.read()]
-    ours = statistics.median(_time(partial(compare, a.module, b.module, trust_names=True)) for a, b in steps)
-    git = statistics.median(_time(partial(_git_diff, a, b)) for a, b in steps)
+    ours, git = _medians([_race(a, b, trust_names=True) for a, b in steps])
     return _speed(f"Median pass diff, {layers} layers", ours, git, 0.5)
 
 

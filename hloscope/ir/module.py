@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from hloscope.errors import Problem
@@ -70,8 +72,7 @@ class Module:
         return f"<Module {self.name}: {self.dialect}, {self.size:,} instructions>"
 
     def __iter__(self) -> Iterator[Instruction]:
-        for computation in self.computations.values():
-            yield from computation.instructions
+        return chain.from_iterable(map(attrgetter("instructions"), self.computations.values()))
 
     @cached_property
     def size(self) -> int:

@@ -28,8 +28,8 @@ class Generator:
         self.computations = []
         self.reducers = []
 
-    def module(self):
-        self.computation(self.random.randint(1, 4), self.random.randint(3, 60), depth=2, prefix="ENTRY ")
+    def module(self, sizes):
+        self.computation(self.random.randint(1, 4), self.random.randint(*sizes), depth=2, prefix="ENTRY ")
         return "HloModule random\n\n" + "\n".join(self.computations)
 
     def emit(self, lines, shape, opcode, operands, attributes=""):
@@ -101,8 +101,8 @@ class Generator:
         return self.emit(lines, ARRAY, "get-tuple-element", [loop], ", index=0")
 
 
-def random_module(seed):
-    return Generator(seed).module()
+def random_module(seed, sizes=(3, 60)):
+    return Generator(seed).module(sizes)
 
 
 def rename(text, rng):

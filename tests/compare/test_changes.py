@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from hloscope.compare.changes import Field, compare, differing_fields
-from tests.compare.programs import EDITS, HARMLESS, edit, entry, random_module, read
+from tests.compare.programs import EDITS, HARMLESS, edit, entry, random_module, read, rename
 
 seeds = st.integers(0, 2**32)
 X, Y = "x = f32[4] parameter(0)", "y = f32[4] parameter(1)"
@@ -36,6 +36,25 @@ def test_one_edit_is_about_one_item(kind, seed, disguises):
     edited = edit(disguised(text, disguises, rng), kind, rng)
     assume(edited)
     assert 1 <= compare(read(text), read(edited)).count <= 3
+
+
+@settings(max_examples=40)
+@given(seeds, st.sampled_from(list(EDITS)))
+def test_one_edit_is_found_among_long_runs_of_equal_lines(seed, kind):
+    text, rng = random_module(seed, (200, 300)), random.Random(seed)
+    assert not compare(read(text), read(rename(text, rng)))
+    assert 1 <= compare(read(text), read(rename(edit(text, kind, rng), rng))).count <= 3
+
+
+@pytest.mark.parametrize("extra", [[], ["unread = f32[4] sine(x)"]])
+def test_long_runs_that_look_alike_may_change_places(extra):
+    def chain(name):
+        return [f"{name}{n} = f32[4] negate({name}{n - 1 if n else ''})" for n in range(200)]
+
+    root = "ROOT r = f32[4] subtract(x199, y199)"
+    before = entry(X, Y, *chain("x"), *chain("y"), root)
+    after = entry(X, Y, *chain("y"), *chain("x"), *extra, root)
+    assert items(compare(before, after)) == [("added", None, "unread")] * len(extra)
 
 
 @settings(max_examples=100)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 
 from hloscope.compare.matching.dead_code import pair_dead_code
 from hloscope.compare.matching.matcher import Matcher
-from hloscope.compare.matching.side import INLINEABLE, Side
+from hloscope.compare.matching.side import PASSING, Side
 from hloscope.compare.matching.tactics import anchor, anchor_by_use, climb, pair_callers
 from hloscope.ir.instruction import Instruction
 
@@ -46,7 +46,7 @@ def pair_leftovers(matcher: Matcher) -> None:
     for side, paired in ((matcher.a, matcher.computations), (matcher.b, matcher.taken_computations)):
         for name, computation in side.module.computations.items():
             if name not in paired and name not in side.opened:
-                side.free.update(side.open(computation))
+                side.open(computation)
     if matcher.a.free and matcher.b.free:
         matcher.sees_through = True
         matcher.a.note_callers()
@@ -97,6 +97,6 @@ def _operation_in_scope(side: Side, each: Instruction) -> Hashable:
 
 def _value(each: Instruction) -> Hashable:
     """The type of what it computes. One that only passes values on cannot become another op."""
-    if each.operation in (*INLINEABLE, "parameter", "tuple", "get-tuple-element", "return"):
+    if each.operation in PASSING:
         return None
     return each.shape.element_type, each.shape.dimensions

@@ -14,7 +14,15 @@ def match(before: Module, after: Module, *, trust_names: bool) -> Matcher:
         if seed_by_name(matcher):
             pair_leftovers(matcher)
             return matcher
-    matcher = Matcher(*spell_tuple_elements_alike(before, after), trusts_names=False)
+    before, after = spell_tuple_elements_alike(before, after)
+    matcher = _by_structure(before, after, trusts_order=not (before.missing or after.missing))
+    if matcher.has_runs and matcher.has_crossed_partners():  # Like runs may have changed places.
+        return _by_structure(before, after, trusts_order=False)
+    return matcher
+
+
+def _by_structure(before: Module, after: Module, *, trusts_order: bool) -> Matcher:
+    matcher = Matcher(before, after, trusts_names=False, trusts_order=trusts_order)
     seed_by_structure(matcher)
     pair_leftovers(matcher)
     return matcher

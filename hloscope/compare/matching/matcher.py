@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable
-from itertools import repeat
+from itertools import chain, repeat
 from operator import attrgetter
 
 from hloscope.compare.matching.labels import Labels, spelling
-from hloscope.compare.matching.side import Side, pick_at
+from hloscope.compare.matching.runs import Lines, Runs, common_runs, unsettled
+from hloscope.compare.matching.side import Known, Side, name_of, operands_of, pick_at
 from hloscope.ir.attributes import CONTROL_PREDECESSORS
 from hloscope.ir.instruction import Instruction
 from hloscope.ir.module import Computation, Module
@@ -19,10 +20,12 @@ Edge = tuple[str, int | None, str, int | None]
 
 
 class Matcher:
-    def __init__(self, before: Module, after: Module, *, trusts_names: bool) -> None:
+    def __init__(
+        self, before: Module, after: Module, *, trusts_names: bool, trusts_order: bool = False
+    ) -> None:
         self.labels = Labels(across_dialects=(before.dialect == "hlo") != (after.dialect == "hlo"))
-        essences: dict[int, int] = {}
-        self.a, self.b = Side(before, self.labels, essences), Side(after, self.labels, essences)
+        known = Known({}, {})
+        self.a, self.b = Side(before, self.labels, known), Side(after, self.labels, known)
         self.forward: dict[str, str] = {}
         """Partners. An instruction that is neither here nor free has kept its name."""
         self.computations: dict[str, str] = {}
@@ -34,6 +37,9 @@ class Matcher:
         self.edges: list[Edge] = []
         """Where the walk stopped."""
         self.trusts_names = trusts_names
+        self.trusts_order = trusts_order
+        self.has_runs = False
+        """Whether any instructions were paired for their order."""
         self.sees_through = False
         """Whether partners may be on different sides of a fusion's or a call's boundary."""
         self._queue: deque[Pair] = deque()
@@ -46,6 +52,17 @@ class Matcher:
     def revisit(self, x: Instruction, y: Instruction) -> None:
         """Has the walk look at two instructions that are partners by name."""
         self._queue.append((x, y))
+
+    def has_crossed_partners(self) -> bool:
+        """Whether two partners read like instructions that each have some other partner."""
+        a, b = self.a, self.b
+        for x, y in self.suspects:
+            for p, q in zip(x.operands, y.operands, strict=False):
+                if self.forward.get(p, q) != q and q not in b.free and len(x.operands) == len(y.operands):
+                    u, v = a.module.instructions.get(p), b.module.instructions.get(q)
+                    if u and v and self.is_same_op(u, v):
+                        return True
+        return False
 
     def is_same_op(self, x: Instruction, y: Instruction) -> bool:
         labels = self.labels
@@ -88,10 +105,10 @@ class Matcher:
         self.computations[x.name] = y.name
         self.taken_computations.add(y.name)
         if are_closed:
-            self._anchor_unique_trees(x, y)
+            self._anchor_unique_trees(x, y, self._pair_runs(x, y))
         for side, computation in ((a, x), (b, y)):
             if computation.name not in side.opened:
-                side.free.update(side.open(computation))
+                side.open(computation)
         if (x_root := x.root) and (y_root := y.root):
             returns = (x_root.operation == "return") != (y_root.operation == "return")
             for p, q in zip(_results(x_root, returns), _results(y_root, returns), strict=False):
@@ -112,14 +129,32 @@ class Matcher:
         x_summary, y_summary = self.a.summaries.get(x), self.b.summaries.get(y)
         return x_summary is not None and y_summary is not None and x_summary.form == y_summary.form
 
-    def _anchor_unique_trees(self, x: Computation, y: Computation) -> None:
+    def _pair_runs(self, x: Computation, y: Computation) -> Runs:
+        runs = Runs(((), ()), (x.instructions, y.instructions))
+        if self.trusts_order:
+            runs = common_runs(self.a, x.instructions, self.b, y.instructions)
+        xs, ys = runs.paired
+        if xs:
+            self.has_runs = True
+            self.forward.update(zip(map(name_of, xs), map(name_of, ys), strict=True))
+            rewired, calling = unsettled(runs, self.forward, self.labels)
+            self._queue += ((xs[at], ys[at]) for at in rewired)
+            self._calls += ((xs[at], ys[at]) for at in calling)
+            self.a.note(x, [xs[at] for at in (*rewired, *calling)])
+            self.b.note(y, [ys[at] for at in (*rewired, *calling)])
+        return runs
+
+    def _anchor_unique_trees(self, x: Computation, y: Computation, runs: Runs) -> None:
         """Pairs the instructions that compute a value that only they compute, on each side."""
         # One more argument renumbers the rest, and then their names are the better guide.
-        same_arity = _arity(x) == _arity(y)
+        same_arity = _arity(runs.rest[0]) == _arity(runs.rest[1])
         unique = []
-        for side, computation in ((self.a, x), (self.b, y)):
-            side.free.update(side.open(computation))
-            trees = side.hash_trees(computation, number_parameters=same_arity)
+        for side, computation, rest in zip((self.a, self.b), (x, y), runs.rest, strict=True):
+            side.free.update(side.note(computation, rest))
+            reads = chain.from_iterable(map(operands_of, rest)) if runs.paired[0] else ()
+            renamed = self.forward if side is self.a else {}
+            outside = {name: hash(renamed.get(name, name)) for name in reads}
+            trees = side.hash_trees(rest, outside, number_parameters=same_arity)
             side.trees.update(trees)
             # Built in both directions, the two agree on a tree only if one instruction has it.
             last = dict(zip(trees.values(), trees, strict=True))
@@ -230,6 +265,6 @@ def _results(root: Instruction, unpack: bool) -> list[tuple[str, int | None]]:
     return [(root.name, None)]
 
 
-def _arity(computation: Computation) -> int:
-    opcodes = list(map(attrgetter("opcode"), computation.instructions))
+def _arity(instructions: Lines) -> int:
+    opcodes = list(map(attrgetter("opcode"), instructions))
     return opcodes.count("parameter") + opcodes.count(ARGUMENT)

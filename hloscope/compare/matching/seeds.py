@@ -1,9 +1,10 @@
 """The first partners: by name between neighbouring passes, by structure between compilations."""
 
-from itertools import chain
+from itertools import chain, compress
+from operator import attrgetter, not_
 
 from hloscope.compare.matching.matcher import Matcher
-from hloscope.compare.matching.side import Side
+from hloscope.compare.matching.side import Side, operands_of
 from hloscope.ir.instruction import Instruction
 from hloscope.ir.module import Computation
 
@@ -18,10 +19,7 @@ def seed_by_name(matcher: Matcher) -> bool:
     shared = [name for name, computation in before.items() if after.get(name) is computation]
     matcher.computations.update(zip(shared, shared, strict=True))
     matcher.taken_computations.update(shared)
-    for side in (a, b):
-        for name, computation in side.module.computations.items():
-            if name not in matcher.taken_computations:
-                side.open(computation)
+    kept = _note_touched(matcher)
 
     old, new = a.nodes, b.nodes
     a.free.update({name: x for name, x in old.items() if name not in new})
@@ -35,9 +33,14 @@ def seed_by_name(matcher: Matcher) -> bool:
         if x is not None:
             a.free[x.name] = x
             reused.add(x.name)
-    if len(reused) > _MAX_REUSED_NAMES * len(new):
+    if len(reused) > _MAX_REUSED_NAMES * sum(len(after[name].instructions) for name in b.opened):
         return False
     if reused:
+        for x_owner, y_owner in kept:
+            lines = y_owner.instructions
+            readers = compress(lines, map(not_, map(reused.isdisjoint, map(operands_of, lines))))
+            a.note(x_owner, untouched := [each for each in readers if each.name not in new])
+            b.note(y_owner, untouched)
         for name, y in new.items():
             if not reused.isdisjoint(y.operands) and old.get(name) == y:
                 matcher.revisit(y, y)
@@ -49,6 +52,25 @@ def seed_by_name(matcher: Matcher) -> bool:
             matcher.pair_computations(before[name], after[name])
     matcher.walk()
     return True
+
+
+def _note_touched(matcher: Matcher) -> list[tuple[Computation, Computation]]:
+    """Snapshots share the instructions that a pass left alone. Gives the computations that have some."""
+    a, b = matcher.a, matcher.b
+    before, after, kept = a.module.computations, b.module.computations, []
+    old = {name: before[name].instructions for name in before if name not in matcher.computations}
+    new = {name: after[name].instructions for name in after if name not in matcher.computations}
+    for name, xs in old.items():
+        if name in new and (before[name] is a.module.entry) == (after[name] is b.module.entry):
+            x_ids, y_ids = list(map(id, xs)), list(map(id, new[name]))
+            is_touched = set(x_ids).symmetric_difference(y_ids).__contains__
+            old[name] = tuple(compress(xs, map(is_touched, x_ids)))
+            new[name] = tuple(compress(new[name], map(is_touched, y_ids)))
+            kept.append((before[name], after[name]))
+    for side, touched in ((a, old), (b, new)):
+        for name, instructions in touched.items():
+            side.note(side.module.computations[name], instructions)
+    return kept
 
 
 def seed_by_structure(matcher: Matcher) -> None:
@@ -91,7 +113,6 @@ def _key(side: Side, computation: Computation, field: str) -> object:
 def _uncalled(side: Side) -> list[Computation]:
     links = side.labels.callees
     called = set(chain.from_iterable(summary.callees for summary in side.summaries.values()))
-    for instruction in side.module.entry.instructions:
-        if instruction.attribute_text in links:
-            called.update(links[instruction.attribute_text])
+    texts = map(attrgetter("attribute_text"), side.module.entry.instructions)
+    called.update(chain.from_iterable(filter(None, map(links.get, texts))))
     return [side.module.computations[name] for name in side.summaries if name not in called]

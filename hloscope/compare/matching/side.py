@@ -1,19 +1,24 @@
 """One module, as the matcher sees it: opened a computation at a time, since most need no opening."""
 
-from collections.abc import Iterator
-from itertools import chain, count, repeat
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, count, islice, repeat
 from operator import attrgetter
 from typing import NamedTuple
 
-from hloscope.compare.matching.labels import Labels
+from hloscope.compare.matching.labels import Labels, Table
 from hloscope.ir.attributes import CONTROL_PREDECESSORS
 from hloscope.ir.instruction import Instruction
 from hloscope.ir.module import Computation, Module
+from hloscope.ir.opcodes import operation_of
 from hloscope.ir.shape import integers
 
 name_of = attrgetter("name")
 operands_of = attrgetter("operands")
 INLINEABLE = ("fusion", "call")
+PASSING = (*INLINEABLE, "parameter", "tuple", "get-tuple-element", "return")
+"""These only pass values on."""
+_is_passing = Table[str, bool](lambda opcode: operation_of(opcode) in PASSING).__getitem__
+_opcode_of = attrgetter("opcode")
 _MAX_HOPS = 64
 _unique = count(-1, -1)
 
@@ -28,12 +33,21 @@ class Summary(NamedTuple):
     callees: tuple[str, ...]
 
 
+class Known(NamedTuple):
+    """What the two sides have worked out between them."""
+
+    essences: dict[int, int]
+    """By form."""
+    leaves: dict[Hashable, Summary]
+    """Of computations that call no other, by their spelling. Most are spelled like many more."""
+
+
 class Side:
-    def __init__(self, module: Module, labels: Labels, essences: dict[int, int]) -> None:
+    def __init__(self, module: Module, labels: Labels, known: Known) -> None:
         self.module = module
         self.labels = labels
         self.nodes: dict[str, Instruction] = {}
-        """The instructions of the opened computations."""
+        """The instructions that the matching looks at. Most of an opened computation may need no look."""
         self.owners: dict[str, Computation] = {}
         self.free: dict[str, Instruction] = {}
         """Those of `nodes` that have no partner yet, in the order of the file."""
@@ -41,16 +55,24 @@ class Side:
         """A hash of each instruction and everything that it reads. Only matching by structure fills it."""
         self.opened: set[str] = set()
         self.summaries: dict[str, Summary] = {}
-        self._essences = essences
+        self._essences, self._leaves = known
+        self._partly_noted: dict[str, Computation] = {}
         self._read: set[str] = set()
-        self._scanned: set[str] = set()
+        self._scanned = 0
         self._sole_callers: dict[str, Instruction | None] = {}
 
-    def open(self, computation: Computation) -> dict[str, Instruction]:
-        nodes = dict(zip(map(name_of, computation.instructions), computation.instructions, strict=True))
+    def open(self, computation: Computation) -> None:
+        """Frees all that it holds."""
+        self.free.update(self.note(computation, computation.instructions))
+
+    def note(self, computation: Computation, instructions: Sequence[Instruction]) -> dict[str, Instruction]:
+        """Opens a computation, and takes in only these of its instructions."""
+        nodes = dict(zip(map(name_of, instructions), instructions, strict=True))
         self.opened.add(computation.name)
         self.nodes.update(nodes)
         self.owners.update(zip(nodes, repeat(computation)))
+        if len(instructions) < len(computation.instructions):
+            self._partly_noted[computation.name] = computation
         return nodes
 
     def summarise(self) -> None:
@@ -75,8 +97,11 @@ class Side:
         names, opcodes, shapes, operands, picks, literals, attributes, _, roots, _ = zip(
             *computation.instructions, strict=True
         )
-        labels = tuple(map(self.labels.by_spelling.__getitem__, zip(opcodes, shapes, literals, attributes)))  # noqa: B905
         wiring = tuple(map(dict(zip(names, count())).get, chain.from_iterable(operands)))
+        structure = (wiring, tuple(map(len, operands)), picks, roots)
+        if leaf := self._leaves.get(spelled := (opcodes, shapes, literals, attributes, structure)):
+            return leaf
+        labels = tuple(map(self.labels.by_spelling.__getitem__, zip(opcodes, shapes, literals, attributes)))  # noqa: B905
         is_closed = None not in wiring
         callees: tuple[str, ...] = ()
         forms: tuple[int, ...] = ()
@@ -91,24 +116,35 @@ class Side:
                 self.summaries[name].form if name in self.summaries else next(_unique) for name in callees
             )
             is_closed = is_closed and not any(CONTROL_PREDECESSORS in text for text in linking)
-        key = (labels, wiring, tuple(map(len, operands)), picks, roots, forms)
-        form = self.labels.number(key) if is_closed else next(_unique)
+        form = self.labels.number((labels, structure, forms)) if is_closed else next(_unique)
         if form not in self._essences:
-            trees = self.hash_trees(computation)
+            trees = self.hash_trees(computation.instructions, {})
             root = computation.root
             self._essences[form] = hash((sum(trees.values()), trees[root.name] if root else 0))
-        return Summary(form, self._essences[form], callees)
+        summary = Summary(form, self._essences[form], callees)
+        if is_closed and not linking:
+            self._leaves[spelled] = summary
+        return summary
 
-    def hash_trees(self, computation: Computation, *, number_parameters: bool = True) -> dict[str, int]:
+    def hash_trees(
+        self,
+        instructions: Sequence[Instruction],
+        outside: Mapping[str, int],
+        *,
+        number_parameters: bool = True,
+    ) -> dict[str, int]:
+        """`outside` tells apart the operands that are not among `instructions`."""
         try:
-            return self._hash_in_order(computation.instructions, {}, number_parameters)
-        except KeyError:  # An operand comes after its user, or from outside the computation.
-            unknown = dict.fromkeys(chain.from_iterable(map(operands_of, computation.instructions)), 0)
-            trees = self._hash_in_order(operands_first(computation.instructions), unknown, number_parameters)
-            return {each.name: trees[each.name] for each in computation.instructions}
+            return self._hash_in_order(instructions, {}, number_parameters)
+        except KeyError:  # An operand comes after its user, or from outside.
+            reads = {
+                name: outside.get(name, 0) for name in chain.from_iterable(map(operands_of, instructions))
+            }
+            trees = self._hash_in_order(operands_first(tuple(instructions)), reads, number_parameters)
+            return {each.name: trees[each.name] for each in instructions}
 
     def _hash_in_order(
-        self, instructions: tuple[Instruction, ...], trees: dict[str, int], number_parameters: bool
+        self, instructions: Iterable[Instruction], trees: dict[str, int], number_parameters: bool
     ) -> dict[str, int]:
         labels, links = self.labels.by_spelling, self.labels.callees
         for each in instructions:
@@ -130,11 +166,10 @@ class Side:
 
     def unread(self) -> list[Instruction]:
         """The free instructions that nothing reads, roots apart."""
-        for name in self.opened - self._scanned:
-            self._read.update(
-                chain.from_iterable(map(operands_of, self.module.computations[name].instructions))
-            )
-        self._scanned |= self.opened
+        self._read.update(
+            chain.from_iterable(map(operands_of, islice(self.nodes.values(), self._scanned, None)))
+        )
+        self._scanned = len(self.nodes)
         return [each for name, each in self.free.items() if name not in self._read and not each.is_root]
 
     def called_essences(self, instruction: Instruction) -> tuple[int, ...]:
@@ -145,10 +180,13 @@ class Side:
 
     def note_callers(self) -> None:
         """Lets `behind` see through the opened fusions and calls."""
+        for computation in list(self._partly_noted.values()):
+            lines = computation.instructions
+            self.note(computation, list(compress(lines, map(_is_passing, map(_opcode_of, lines)))))
         self._sole_callers = {}
         for instruction in self.nodes.values():
             if instruction.attribute_text and instruction.operation in INLINEABLE:
-                for name in instruction.callees:
+                for name in self.labels.callees.get(instruction.attribute_text) or instruction.callees:
                     self._sole_callers[name] = None if name in self._sole_callers else instruction
 
     def sole_callers(self) -> Iterator[tuple[Computation, Instruction]]:

@@ -18,7 +18,7 @@ def spell_tuple_elements_alike(before: Module, after: Module) -> tuple[Module, M
 
 
 def _has_picks(module: Module) -> bool:
-    return any(any(map(_picks, each.instructions)) for each in module.computations.values())
+    return any(map(_picks, module))
 
 
 def _fold(module: Module) -> Module:
