@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from hloscope.analysis.execution import execution_of
+from hloscope.analysis.timing.command_buffers import is_buffered, with_instructions
 from hloscope.errors import InputError
-from hloscope.formats.reports.kernels import symbol_of
 from hloscope.formats.reports.trace import Launch, Trace
 from hloscope.ir.module import Module
 
@@ -25,29 +25,21 @@ def runs_of(trace: Trace, module: Module, program_id: int | None) -> list[list[L
 
 
 def _launches_of(trace: Trace, module: Module, program_id: int | None) -> list[Launch]:
-    # Under a command buffer or CUDA graph, only the kernel's own name tells which fusion it is.
-    fusions = (name for name, (each, _) in execution_of(module).kernels.items() if each.operation == "fusion")
-    symbols = {symbol_of(name): name for name in fusions} if trace.platform == "gpu" else {}
     programs: dict[object, list[Launch]] = {}
     for launch in trace.launches:
         if launch.program[0] == module.name:
-            name = symbols.get(symbol_of(launch.kernel)) if symbols else None
-            programs.setdefault(launch.program[1], []).append(
-                launch._replace(instruction=name) if name else launch
-            )
+            programs.setdefault(launch.program[1], []).append(launch)
     if not programs:
         names = ", ".join(
             name for name, _ in Counter(each.program[0] for each in trace.launches).most_common(8)
         )
         advice = f"it has {names}, and --module picks one of a dump"
         raise InputError(trace.name, None, f"{module.name} did not run in this trace; {advice}")
+    if trace.platform == "gpu":
+        programs = {program: with_instructions(launches, module) for program, launches in programs.items()}
 
     def match(program: object) -> float:
-        names = {
-            each.instruction
-            for each in programs[program]
-            if not each.instruction.startswith("command_buffer")
-        }
+        names = {each.instruction for each in programs[program] if not is_buffered(each)}
         return len(names & module.instructions.keys()) / len(names) if names else 1.0
 
     best = max(programs, key=lambda each: (match(each), each == program_id, len(programs[each])))

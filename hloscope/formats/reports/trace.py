@@ -33,6 +33,8 @@ class Launch(NamedTuple):
     device: Stat
     run: Stat | None
     """None on GPUs, whose traces do not tell one call of a program from the next."""
+    batch: int = 0
+    """On a GPU, equal for the kernels of one launch of a command buffer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,12 +106,19 @@ def _on_cpu(plane: Plane) -> Iterator[Launch]:
 
 
 def _on_gpu(plane: Plane) -> Iterator[Launch]:
-    for label, start, end, own in plane.events():
-        stats = {**label.stats, **own}
-        if "hlo_module" in stats:
-            # Inside a call, the name is the last of a path.
-            instruction = str(stats.get("hlo_op", "")).rpartition("::")[2]
-            yield Launch(start, end, end, instruction, label.name, _program(stats), plane.name, None)
+    for stream in plane.lines:
+        clock = 0
+        for label, launched, end, own in sorted(plane.events_of(stream), key=lambda event: event.start):
+            stats = {**label.stats, **own}
+            if "hlo_module" in stats:
+                # A kernel may be launched early, and then waits for the one before it to end.
+                start, clock = min(max(launched, clock), end), max(clock, end)
+                # Inside a call, the name is the last of a path.
+                instruction = str(stats.get("hlo_op", "")).rpartition("::")[2]
+                batch = number if isinstance(number := stats.get("correlation_id"), int) else 0
+                yield Launch(
+                    start, end, end, instruction, label.name, _program(stats), plane.name, None, batch
+                )
 
 
 def _on_tpu(plane: Plane) -> Iterator[Launch]:

@@ -36,16 +36,16 @@ class Plane:
     lines: list[bytes]
 
     def events(self, line_name: str | None = None) -> Iterator[Event]:
-        for encoded in self.lines:
-            line = _Message(encoded)
-            if line_name not in (None, line.text(2)):
-                continue
-            origin = line.number(3) * 1000
-            for event in map(_Message, line.all(4)):
-                start, stats = origin + event.number(2), _stats(event.all(4), self.stat_names)
-                yield Event(
-                    self.labels.get(event.number(1), _NO_LABEL), start, start + event.number(3), stats
-                )
+        for line in self.lines:
+            if line_name is None or line_name == _Message(line).text(2):
+                yield from self.events_of(line)
+
+    def events_of(self, encoded_line: bytes) -> Iterator[Event]:
+        line = _Message(encoded_line)
+        origin = line.number(3) * 1000
+        for event in map(_Message, line.all(4)):
+            start, stats = origin + event.number(2), _stats(event.all(4), self.stat_names)
+            yield Event(self.labels.get(event.number(1), _NO_LABEL), start, start + event.number(3), stats)
 
 
 _NO_LABEL = Label("", "", {})
