@@ -18,10 +18,12 @@ from hloscope.progress import Progress, silent
 from hloscope.records.atomic import write_atomically
 from hloscope.records.profiles import decode_peaks, encode_peaks
 
-_VERSION = 1
+_VERSION = 2
 """Of the file and of the method: a change to either measures again."""
 _SECONDS = 0.15
 _MIN_CALLS = 3
+_QUEUE = 16
+"""Calls for each wait on an accelerator, where the wait alone can take as long as a call."""
 
 _measured: dict[str, Peaks] = {}
 
@@ -64,12 +66,15 @@ def measure_peaks(device: Any, progress: Progress = silent) -> Peaks:
 def _best(step: Callable[[jax.Array], jax.Array], value: jax.Array) -> float:
     compiled = jax.jit(step, donate_argnums=0)
     value = compiled(value).block_until_ready()
+    depth = 1 if value.devices().pop().platform == "cpu" else _QUEUE
     times: list[float] = []
     while len(times) < _MIN_CALLS or sum(times) < _SECONDS:
         start = time.perf_counter()
-        value = compiled(value).block_until_ready()
+        for _ in range(depth):
+            value = compiled(value)
+        value.block_until_ready()
         times.append(time.perf_counter() - start)
-    return min(times)
+    return min(times) / depth
 
 
 def cache_path() -> Path:

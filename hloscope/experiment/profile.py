@@ -52,11 +52,12 @@ def _measured(original: Original, progress: Progress) -> Profile:
             sum(walls) < _SECONDS and len(walls) < min(_MAX_RUNS, _MAX_EVENTS / (events or 1))
         ):
             progress("Profiling", min(sum(walls) / _SECONDS, 1))
-            walls.append(timing.time_call(runner, inputs))
+            walls.extend([timing.time_call(runner, inputs, depth)] * depth)
 
     with timing.LOCK:
         progress("Warming up", None)
         timing.time_call(runner, inputs)
+        depth = min(timing.queue_depth([runner], inputs), 1 + _MAX_EVENTS // (events or 1))
         recorded = record(work)
     progress("Reading the trace", None)
     wall = statistics.fmean(walls)

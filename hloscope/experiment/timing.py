@@ -34,6 +34,7 @@ _MAX_ROUNDS = 512
 _LARGE = 1.4
 _BLOCK_SECONDS = 0.002
 _MAX_BLOCK_CALLS = 100
+_QUEUE_SECONDS, _MAX_QUEUE_SECONDS, _MAX_QUEUE = 0.02, 0.1, 32
 
 
 def time_pair(
@@ -50,6 +51,7 @@ def time_pair(
     with LOCK:
         for runner in runners:  # The first call loads the program, and on a GPU may tune it.
             time_call(runner, inputs)
+        depth = queue_depth(runners, inputs)
         start, look = time.perf_counter(), 2 * MIN_ROUNDS
         while True:
             spent = hosts.largest("starting a round", time.perf_counter() - start)
@@ -63,7 +65,7 @@ def time_pair(
                 if _is_settled(timing := summarise(*samples)):
                     return timing
             for side in order.sample((0, 1), 2):
-                samples[side].append(time_block(runners[side], inputs))
+                samples[side].append(time_block(runners[side], inputs, depth))
 
 
 def summarise(before: Sequence[float], after: Sequence[float]) -> Timing:
@@ -81,18 +83,37 @@ def summarise(before: Sequence[float], after: Sequence[float]) -> Timing:
     )
 
 
-def time_call(runner: Runner, inputs: Sequence[jax.Array]) -> float:
-    """A program of several processes takes as long as the slowest."""
-    call = runner(inputs)
+def queue_depth(runners: Sequence[Runner], inputs: Sequence[jax.Array]) -> int:
+    """How many calls to queue before each wait. The programs have been called before.
+
+    Waiting for an accelerator can take longer than its work. A loop of steps does not wait after each.
+    """
+    device = next(iter(inputs[0].devices())) if inputs else jax.local_devices()[0]
+    if device.platform == "cpu" or hosts.are_several():
+        return 1
+    times = [time_call(runner, inputs) for runner in runners]
+    memory = device.memory_stats() or {}
+    spare = (memory.get("bytes_limit", 0) - memory.get("peak_bytes_in_use", 0)) / 4
+    copies = spare / (1 + sum(each.size * each.dtype.itemsize for each in inputs))  # For donated arguments.
+    return max(int(min(_QUEUE_SECONDS / min(times), _MAX_QUEUE_SECONDS / max(times), copies, _MAX_QUEUE)), 1)
+
+
+def time_call(runner: Runner, inputs: Sequence[jax.Array], depth: int = 1) -> float:
+    """The mean of `depth` queued calls. A program of several processes takes as long as the slowest."""
+    *earlier, last = [runner(inputs) for _ in range(depth)]
     start = time.perf_counter()
-    results = jax.block_until_ready(call())
-    seconds = time.perf_counter() - start
+    for call in earlier:
+        call()
+    results = jax.block_until_ready(last())
+    seconds = (time.perf_counter() - start) / depth
     del results  # Only now, since freeing them is no part of the call.
     return hosts.largest("timing a call", seconds)
 
 
-def time_block(runner: Runner, inputs: Sequence[jax.Array]) -> float:
+def time_block(runner: Runner, inputs: Sequence[jax.Array], depth: int) -> float:
     """The median of a few calls. The first finds the caches full of the other program's data."""
+    if depth > 1:
+        return time_call(runner, inputs, depth)
     times = [time_call(runner, inputs)]
     while len(times) < _MAX_BLOCK_CALLS and sum(times) < _BLOCK_SECONDS * (1 if len(times) > 2 else 5):
         times.append(time_call(runner, inputs))

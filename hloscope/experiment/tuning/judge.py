@@ -8,7 +8,7 @@ from hloscope import units
 from hloscope.experiment.attempt import Candidate
 from hloscope.experiment.original import Original
 from hloscope.experiment.runner import peak_bytes
-from hloscope.experiment.timing import LOCK, MARGIN, time_block, time_call, time_pair
+from hloscope.experiment.timing import LOCK, MARGIN, queue_depth, time_block, time_call, time_pair
 from hloscope.progress import Progress
 
 Objective = Literal["time", "memory"]
@@ -49,9 +49,11 @@ class Judge:
         inputs, ratios = self.original.inputs, list[float]()
         with LOCK:
             first = time_call(new.runner, inputs)
+            depth = queue_depth((old.runner, new.runner), inputs)
             for _ in range(_GLANCES):
                 progress("Timing", None)
-                ratios.append((before := time_block(old.runner, inputs)) / time_block(new.runner, inputs))
+                before = time_block(old.runner, inputs, depth)
+                ratios.append(before / time_block(new.runner, inputs, depth))
                 if max(*ratios, before / first) < _PLAIN_LOSS / 3:
                     break
         if min(ratios) > _PLAIN_GAIN or max(ratios) < _PLAIN_LOSS:
