@@ -77,7 +77,7 @@ class Session:
     def apply(self, *changes: Change | Recipe, progress: Progress = silent) -> Trial:
         """Compiles the program with the changes, checks it against the original, and times both.
 
-        A module from a dump is replayed in another process, on the CPU, with generated inputs.
+        A module from a dump is replayed in another process, with generated inputs.
 
         >>> trial = session.apply(Rewrite("reorder-dots"), Options(xla_disable_hlo_passes="fusion"))
         """

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ class Job:
 
     module: bytes
     options: bytes
+    platform: str
     device_ids: tuple[int, ...]
     device_count: int
     swap: Swap | None
@@ -92,9 +94,8 @@ def job_of(lowered: Lowered, options: Options, swap: Swap | None = None) -> Job:
 
     def note(backend: Any, module: mlir.Module, devices: Any, settings: Any, callbacks: Any) -> None:
         ids = tuple(device.id for device in devices)
-        jobs.append(
-            Job(mlir.to_bytes(module), settings.SerializeAsString(), ids, backend.device_count(), swap)
-        )
+        code, platform = mlir.to_bytes(module), platform_of(lowered)
+        jobs.append(Job(code, settings.SerializeAsString(), platform, ids, backend.device_count(), swap))
         raise _Stop
 
     with contextlib.suppress(_Stop):
@@ -103,15 +104,16 @@ def job_of(lowered: Lowered, options: Options, swap: Swap | None = None) -> Job:
 
 
 def load_job(job: Job) -> Callable[[list[Any]], Any]:
-    """Compiles a job for the CPU, in a process that does nothing else. Gives the way to run it."""
+    """Compiles a job, in a process that does nothing else. Gives the way to run it."""
+    os.environ["XLA_PYTHON_CLIENT_ALLOCATOR"] = "platform"  # Between jobs it then holds no GPU memory.
     jax.config.update("jax_num_cpu_devices", job.device_count)
     jax.config.update("jax_enable_x64", True)  # Inputs must keep their types.
     load_lapack()
-    backend = jax.devices("cpu")[0].client
+    backend = jax.devices(job.platform)[0].client
     devices = xla_client.DeviceList(tuple(backend.devices()[number] for number in job.device_ids))
     settings = xla_client.CompileOptions.ParseFromString(job.options)
     swap = job.swap
-    with _hook("cpu", swap.stage, lambda _: swap.proto) if swap else contextlib.nullcontext():
+    with _hook(job.platform, swap.stage, lambda _: swap.proto) if swap else contextlib.nullcontext():
         executable = backend.compile_and_load(job.module, devices, settings)
     return lambda inputs: jax.block_until_ready(
         executable.execute([jax.device_put(each, devices[0]) for each in inputs])

@@ -31,10 +31,11 @@ class ChildFailed(HloscopeError):
 class _Child:
     """Reads one folder's name after another, and answers the call that each holds."""
 
-    def __init__(self) -> None:
-        # The parent may hold an accelerator, which a second process cannot open.
+    def __init__(self, platform: str) -> None:
+        self.platform = platform
         environment = os.environ | {
-            "JAX_PLATFORMS": "cpu",
+            "JAX_PLATFORMS": ",".join(dict.fromkeys((platform, "cpu"))),
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The parent may hold most of a GPU's memory.
             "TPU_SKIP_MDS_QUERY": "1",
             "JAX_ENABLE_COMPILATION_CACHE": "false",
             "PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path),
@@ -83,15 +84,16 @@ def call_in_child(
     step: str = "",
     progress: Progress = silent,
     warm: bool = False,
+    platform: str = "cpu",
 ) -> Result:
-    """The function is found by its name, and sees only the CPU. `progress` is told `step`, and may cancel.
+    """The function is found by its name, and runs on `platform`. `progress` is told `step`, and may cancel.
 
     Calls with `warm` share a process for as long as all goes well, and so import jax once.
     """
     with tempfile.TemporaryDirectory(prefix="hloscope-") as name:
         with Path(name, "call").open("wb") as file:
             pickle.dump((function, args, seconds), file, pickle.HIGHEST_PROTOCOL)
-        child, reusable = (warm and _take_idle()) or _Child(), False
+        child, reusable = (warm and _take_idle(platform)) or _Child(platform), False
         try:
             succeeded, value, reusable = child.answer(Path(name), seconds, lambda: progress(step, None))
         finally:
@@ -101,10 +103,10 @@ def call_in_child(
     return value  # type: ignore[no-any-return]
 
 
-def _take_idle() -> _Child | None:
+def _take_idle(platform: str) -> _Child | None:
     with _idle_lock:
-        while _idle:
-            child = _idle.pop()
+        for child in [each for each in reversed(_idle) if each.platform == platform]:
+            _idle.remove(child)
             if child.process.poll() is None and time.monotonic() - child.last_used < _IDLE_SECONDS / 2:
                 return child
             child.end()

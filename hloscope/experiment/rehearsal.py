@@ -1,6 +1,7 @@
 """Compiles and runs a program in a child before this process does."""
 
 import concurrent.futures
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,12 @@ from hloscope.experiment.runner import to_host
 from hloscope.progress import Progress
 
 _START_SECONDS = 60
+_LIMITS_OF_A_CHILD = {
+    "Unable to initialize backend|Unknown backend": "a second process cannot open the device",
+    "RESOURCE_EXHAUSTED.*[Aa]llocat": "the device has too little memory left for a second process",
+    "No FFI handler|No registered implementation": "its custom calls exist only in this process",
+}
+"""Errors that say nothing of the program."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +47,10 @@ class Rehearsal:
         job = compiling.job_of(lowered, options, swap)
         runs = samples if len(job.device_ids) == 1 else ()
         limit = 5 + 100 * self.run_seconds
-        if (finished := self._count_finished(job, lowered, runs, limit, progress)) < len(runs):
+        finished = self._count_finished(job, lowered, runs, limit, progress)
+        if isinstance(finished, str):
+            return f"It ran unguarded: {finished}."
+        if finished < len(runs):
             raise ChildFailed(
                 f"on {runs[finished].name} it had not finished after {limit:.0f} s, and was stopped"
             )
@@ -55,6 +65,8 @@ class Rehearsal:
         ending, waiting = [], list(samples)
         while waiting:
             finished = self._count_finished(job, lowered, waiting, 0.5 + 20 * self.run_seconds, progress)
+            if isinstance(finished, str):
+                break
             ending += waiting[:finished]
             waiting = waiting[finished + 1 :]
         return ending
@@ -66,24 +78,32 @@ class Rehearsal:
         samples: Sequence[Sample],
         limit: float,
         progress: Progress,
-    ) -> int:
-        arguments = [compiling.main_arguments(lowered, inputs_of(sample, self.given)) for sample in samples]
-        return call_in_child(
-            _compile_and_run,
-            job,
-            [[to_host(each) for each in inputs] for inputs in arguments],
-            limit,
-            seconds=_START_SECONDS + 10 * self.compile_seconds + limit * len(samples),
-            step="Trying it in another process",
-            progress=progress,
-            warm=True,
-        )
+    ) -> int | str:
+        """Or else the reason why the child could not tell."""
+        arguments = (compiling.main_arguments(lowered, inputs_of(sample, self.given)) for sample in samples)
+        try:
+            return call_in_child(
+                _compile_and_run,
+                job,
+                [[to_host(each) for each in inputs] for inputs in arguments],
+                limit,
+                seconds=_START_SECONDS + 10 * self.compile_seconds + limit * len(samples),
+                step="Trying it in another process",
+                progress=progress,
+                warm=True,
+                platform=job.platform,
+            )
+        except ChildFailed as error:
+            for pattern, reason in _LIMITS_OF_A_CHILD.items():
+                if re.search(pattern, str(error)):
+                    return reason
+            raise
 
 
 def _unfit(lowered: Lowered) -> str:
     """Why no child can run it, if none can."""
-    if compiling.platform_of(lowered) != "cpu":
-        return "a second process cannot open the accelerator"
+    if compiling.platform_of(lowered) not in ("cpu", "cuda"):
+        return "a second process cannot open the device"
     if hosts.are_several():
         return "it spans several processes"
     return "its callbacks exist only in this process" if compiling.has_host_effects(lowered) else ""

@@ -37,7 +37,7 @@ def command(
     """Find the pass that changes a result, or makes a program slow.
 
     PATH is a dump, a saved session, or a file of StableHLO or of HLO from before XLA's passes. It is
-    compiled for this machine's CPU without each pass in turn, and run on generated inputs. The exit status
+    compiled on this machine without each pass in turn, and run on generated inputs. The exit status
     is 0 whatever is found.
     """
     questions: list[Question] = ["result", "time"] if result == time else ["result" if result else "time"]

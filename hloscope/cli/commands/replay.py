@@ -62,7 +62,7 @@ def command(
 ) -> None:
     """Run a module without its Python, change it, and time it.
 
-    PATH is a dump, a saved session, or a file of HLO or StableHLO. It runs on this machine's CPU, on
+    PATH is a dump, a saved session, or a file of HLO or StableHLO. It runs on this machine, on
     generated inputs. A change is checked against the original, and timed in turns with it. The exit status
     is 0 whatever the verdict.
 

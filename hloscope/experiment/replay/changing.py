@@ -57,8 +57,9 @@ def outcome_of(baseline: Baseline, requests: Sequence[Change], progress: Progres
 
 def median_seconds(baseline: Baseline) -> float:
     times: list[float] = []
-    while len(times) < _CALLS.start or (sum(times) < _SECONDS and len(times) < _CALLS.stop):
-        times.append(timing.time_call(baseline.runner, baseline.inputs))
+    depth = timing.queue_depth([baseline.runner], baseline.inputs)
+    while len(times) < _CALLS.start or (sum(times) * depth < _SECONDS and len(times) < _CALLS.stop):
+        times.append(timing.time_call(baseline.runner, baseline.inputs, depth))
     return statistics.median(times)
 
 
@@ -103,9 +104,12 @@ def _as_one_edit(baseline: Baseline, changes: tuple[Change, ...]) -> list[Change
             "That takes the `before_optimizations` file of its dump."
         )
     edit = next((each for each in changes if isinstance(each, Edit)), Edit(baseline.text))
-    text, steps, _ = rewrite_hlo(
-        _filled(edit), [each for each in changes if isinstance(each, Rewrite)], "cpu"
-    )
+    rewrites = [each for each in changes if isinstance(each, Rewrite)]
+    if rewrites and baseline.subject.platform != "cpu":
+        raise HloscopeError(
+            "A GPU's compiled module can only be edited. Rewrite its `before_optimizations` file."
+        )
+    text, steps, _ = rewrite_hlo(_filled(edit), rewrites, "cpu")
     for step in (step for step in steps if not step.sites):
         raise ChangeError(f"{step.rewrite!r} matches nothing in this compiled module.")
     return [dataclasses.replace(edit, text=text), *(each for each in changes if isinstance(each, Options))]

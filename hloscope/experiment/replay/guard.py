@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from hloscope.errors import HloscopeError
 from hloscope.experiment.child import ChildFailed, call_in_child
+from hloscope.experiment.replay.subject import Subject
 from hloscope.progress import Progress
 from hloscope.records.atomic import write_atomically
 
@@ -40,9 +41,14 @@ class Limits:
 
 
 def guarded(
-    work: Callable[..., Result], *args: Any, limits: Limits, progress: Progress, trials: int = 1
+    work: Callable[..., Result],
+    subject: Subject,
+    *args: Any,
+    limits: Limits,
+    progress: Progress,
+    trials: int = 1,
 ) -> Result:
-    """Calls `work(*args, progress)`. Raises `ChildFailed` if the child dies, and else what `work` raised."""
+    """Calls `work(subject, *args, progress)`. Raises what that raised, or else `ChildFailed`."""
     with tempfile.TemporaryDirectory(prefix="hloscope-") as folder:
         board = Path(folder, "progress")
 
@@ -53,11 +59,12 @@ def guarded(
             outcome: Result | HloscopeError = call_in_child(
                 _serve,
                 work,
-                args,
+                (subject, *args),
                 limits,
                 board,
                 seconds=limits.seconds * trials,
                 progress=lambda *_: progress(*posted()[1:]),
+                platform=subject.platform,
             )
         except ChildFailed as error:
             step = posted()[1]

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hloscope.analysis.config import call_target
+from hloscope.analysis.libraries import library_of
 from hloscope.analysis.target import platform_of
 from hloscope.errors import HloscopeError, InputError
+from hloscope.experiment.replay.attached import has_gpu
 from hloscope.formats.files import file_of_bytes
 from hloscope.formats.reader import ModuleReader
 from hloscope.formats.reports.textproto import read_textproto
@@ -28,8 +30,10 @@ _WIDE_TYPES = frozenset({"f64", "s64", "u64", "c128"})
 _TILING = re.compile(r"devices=\[([\d,]+)\]")
 _FORM_NAMES = {"stablehlo": "StableHLO", "input": "input HLO", "compiled": "compiled HLO"}
 # A dump is somebody else's, so no option that names a file or a library is taken from it.
-_REPEATED_OPTION = re.compile(r"xla_disable_hlo_passes|xla_cpu_\w+")
-_PLAIN_VALUE = re.compile(r"[\w ,+-]*")
+_REPEATED_OPTION = {
+    "cpu": re.compile(r"(xla_disable_hlo_passes|xla_cpu_\w+)=[\w ,+-]*"),
+    "gpu": re.compile(r"xla_disable_hlo_passes=[\w ,+-]*|xla_gpu_(?!\w*dump)\w+=(true|false|-?\d+)"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,8 @@ class Subject:
     file: str
     form: Form
     text: str
+    platform: Literal["cpu", "cuda"]
+    """Where it is to run."""
     devices: int
     options: dict[str, Setting]
     """Those that the dump was compiled with."""
@@ -59,19 +65,23 @@ def subject_of(timeline: Timeline, edit: Edit | None = None, *, compiled: bool =
         raise HloscopeError(f"This needs the {_FORM_NAMES[form]}, and {timeline.label} has {has}.")
     file, module = texts[form].file.name, texts[form].module
     back_end = back_end_of(timeline)
-    if obstacle := _obstacle(module, form, back_end):
+    device = _device_for(module, form, back_end)
+    if obstacle := _obstacle(module, form, back_end, device):
         raise InputError(file, None, f"it cannot be replayed: {obstacle}")
     if module.problems:
         problem = module.problems[0]
         raise InputError(problem.file or file, problem.line, f"{problem.cause}. Only a whole module can run")
 
-    notes = [f"Replayed from the {_FORM_NAMES[form]}, on this machine's CPU, with generated inputs."]
-    if back_end not in (None, "cpu"):
+    notes = [
+        f"Replayed from the {_FORM_NAMES[form]}, on this machine's {device.upper()}, with generated inputs."
+    ]
+    if back_end not in (None, device):
         notes.append(
             f"It was compiled for a {str(back_end).upper()}. These times say nothing of that device."
         )
-    options = _recorded_options(timeline) if back_end in (None, "cpu") else {}
-    return Subject(file, form, module.text, device_count(module), options, tuple(notes))
+    options = _recorded_options(timeline, device) if back_end in (None, device) else {}
+    platform: Literal["cpu", "cuda"] = "cuda" if device == "gpu" else "cpu"
+    return Subject(file, form, module.text, platform, device_count(module), options, tuple(notes))
 
 
 def snapshot_of(name: str, text: str) -> Snapshot:
@@ -100,10 +110,17 @@ def _form_of(module: Module) -> Form:
     return "compiled" if module.is_scheduled else "input"
 
 
-def _obstacle(module: Module, form: Form, back_end: str | None) -> str:
-    if form == "compiled" and back_end not in (None, "cpu"):
+def _device_for(module: Module, form: Form, back_end: str | None) -> str:
+    """The GPU, if there is one, for a module of one device that was not made for another back end."""
+    is_portable = form != "compiled" and not any(library_of(each) == "LAPACK" for each in module)
+    suits_gpu = back_end == "gpu" or (back_end is None and is_portable)
+    return "gpu" if suits_gpu and device_count(module) == 1 and has_gpu() else "cpu"
+
+
+def _obstacle(module: Module, form: Form, back_end: str | None, device: str) -> str:
+    if form == "compiled" and back_end not in (None, device):
         return (
-            f"it is compiled for a {str(back_end).upper()}, and a replay runs on the CPU. "
+            f"it is compiled for a {str(back_end).upper()}, and here it would run on the CPU. "
             "Start from its `before_optimizations` file, or from its StableHLO"
         )
     for each in module:
@@ -132,10 +149,10 @@ def _count(module: Module, *keys: str) -> int:
     return max((number for value in values for number in integers(value)[:1]), default=1)
 
 
-def _recorded_options(timeline: Timeline) -> dict[str, Setting]:
+def _recorded_options(timeline: Timeline, device: str) -> dict[str, Setting]:
     values: dict[str, list[str]] = {}
     for file in timeline.side_files.get("options", ())[:1]:
         for key, value in read_textproto(file.text()).fields:
-            if _REPEATED_OPTION.fullmatch(key) and isinstance(value, str) and _PLAIN_VALUE.fullmatch(value):
+            if isinstance(value, str) and _REPEATED_OPTION[device].fullmatch(f"{key}={value}"):
                 values.setdefault(key, []).append(value)
     return dict(Options(**values).values)

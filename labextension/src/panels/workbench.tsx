@@ -33,7 +33,7 @@ export function Workbench() {
         <Pane title="Change" tools={tabs}>
           {!store.opening.is_live && (
             <p class="explanation preface">
-              There is no function here, so a trial replays the module on the CPU, with generated inputs.
+              There is no function here, so a trial replays the module on this machine, with generated inputs.
             </p>
           )}
           <div {...shown("Rewrites")}>

@@ -14,7 +14,7 @@ _LABEL = 13
 _ROLES = {"faster": "good", "slower": "changed", "wrong": "warning", "failed": "warning"}
 _HOW = (
     "No trials yet. Press r to try a rewrite or a compiler option, or e to edit the text. The module is then "
-    "compiled on this machine's CPU, checked against the original on generated inputs, and timed."
+    "compiled on this machine, checked against the original on generated inputs, and timed."
 )
 
 
