@@ -7,10 +7,9 @@ from typing import Literal, NamedTuple
 
 from hloscope.compare.essentials import essential_attributes, essential_shape, essential_text
 from hloscope.compare.matching.match import match
-from hloscope.compare.matching.matcher import Matcher, Pair
-from hloscope.compare.matching.side import name_of
+from hloscope.compare.matching.matcher import Matcher
 from hloscope.formats.collector import collector_paused
-from hloscope.ir.instruction import Instruction
+from hloscope.ir.instruction import Instruction, Pair, name_of
 from hloscope.ir.module import Computation, Module
 
 Verb = Literal["added", "removed", "changed", "rewired", "moved"]

@@ -9,12 +9,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from hloscope.compare.changes import Changes, compare
 from hloscope.compare.divergence import Divergence, first_divergence
-from hloscope.compare.matching.matcher import Pair
 from hloscope.compare.pairing import choose_pair
 from hloscope.errors import HloscopeError
 from hloscope.formats.dump.names import parse_name
-from hloscope.formats.paths import open_path
-from hloscope.formats.reader import ModuleReader
+from hloscope.formats.paths import SharedReader, open_path
+from hloscope.ir.instruction import Pair
 from hloscope.ir.module import Module
 from hloscope.ir.timeline import Snapshot, Timeline
 
@@ -106,7 +105,7 @@ def comparison_of(difference: Diff) -> Comparison:
 
 
 def compare_subjects(a: Comparable, b: Comparable, module: str | None = None) -> Comparison:
-    reader = ModuleReader()
+    reader = SharedReader()
     xs, ys = _timelines(a, reader), _timelines(b, reader)
     x, y = choose_pair(xs or ys, ys or xs, module) if xs or ys else (None, None)
     before, after = _subject(a, x, xs), _subject(b, y, ys)
@@ -114,7 +113,7 @@ def compare_subjects(a: Comparable, b: Comparable, module: str | None = None) ->
     return Comparison(before, after, compare(before.module, after.module, trust_names=one_compilation))
 
 
-def _timelines(given: Comparable, reader: ModuleReader) -> Sequence[Timeline]:
+def _timelines(given: Comparable, reader: SharedReader) -> Sequence[Timeline]:
     if isinstance(given, str | os.PathLike):
         return open_path(given, reader)
     if isinstance(given, Snapshot | Module):

@@ -8,10 +8,8 @@ from hloscope.compare.changes import compare
 from hloscope.compare.history import History
 from hloscope.compare.options import compiler_options
 from hloscope.ir.module import Module
-from hloscope.ir.timeline import Snapshot, Timeline
+from hloscope.ir.timeline import PIPELINE_START, Snapshot, Timeline, plain_name
 from hloscope.progress import Progress, silent
-
-PIPELINE_START = "pipeline-start"
 
 Row = tuple[int | None, int | None]
 """A snapshot of each timeline. XLA writes none for a pass that changed nothing, so one may be absent."""
@@ -76,11 +74,6 @@ def first_divergence(a: Timeline, b: Timeline, progress: Progress = silent) -> D
 
 def _key(snapshot: Snapshot) -> tuple[str, str]:
     return plain_name(snapshot.pipeline), plain_name(snapshot.name)
-
-
-def plain_name(name: str) -> str:
-    """Versions of XLA spell one pass `CallInliner` and `call-inliner`, and number its repeats."""
-    return re.sub(r"-\d+$|[-_ ]", "", name.lower())
 
 
 def _is_usable(history: History, index: int) -> bool:

@@ -1,13 +1,18 @@
 """What each step of a timeline changed. Steps are compared on first use, and remembered."""
 
-import functools
+from __future__ import annotations
 
-from hloscope.compare.changes import Changes, compare
+import functools
+from typing import TYPE_CHECKING
+
 from hloscope.compare.origins import infer_sources
-from hloscope.compare.succession import Succession
 from hloscope.errors import InputError, Problem
 from hloscope.ir.module import Module
 from hloscope.ir.timeline import Timeline
+
+if TYPE_CHECKING:
+    from hloscope.compare.changes import Changes
+    from hloscope.compare.succession import Succession
 
 
 class History:
@@ -53,9 +58,13 @@ class History:
 
     def between(self, first: int, second: int) -> Changes:
         """Raises `InputError` if either cannot be read."""
+        from hloscope.compare.changes import compare
+
         return compare(self.timeline[first].module, self.timeline[second].module, trust_names=True)
 
     def succession(self, index: int) -> Succession | None:
+        from hloscope.compare.succession import Succession
+
         if index not in self._successions and (changes := self.step(index)) is not None:
             self._successions[index] = Succession(changes)
         return self._successions.get(index)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from hloscope.compare.changes import Changes
-from hloscope.compare.matching.side import INLINEABLE
 from hloscope.ir.instruction import Instruction
 from hloscope.ir.module import Module
+from hloscope.ir.opcodes import INLINEABLE
 from hloscope.ir.shape import integers
 
 _MAX_SEARCHED = 500

@@ -3,14 +3,13 @@
 import functools
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from hloscope import units
 from hloscope.errors import InputError, Problem
-from hloscope.formats.archives import is_archive, read_archive
 from hloscope.formats.compression import decompressed
 from hloscope.formats.limits import MAX_FILE_BYTES
 from hloscope.ir.timeline import File
@@ -30,11 +29,11 @@ def list_path(path: Path) -> Listing:
     name = path.as_posix()
     try:
         if path.is_dir():
-            return _list_directory(name)
+            return list_directory(name)
         with path.open("rb") as source:
             if not path.is_file():  # A pipe can be read only once.
                 return list_stream(source, name)
-            if is_archive(source):
+            if _is_archive(source):
                 return _list_archive(source, name)
         return Listing(name, [_file(name, path.stat().st_size, functools.partial(_read, name))], False)
     except FileNotFoundError:
@@ -45,7 +44,7 @@ def list_path(path: Path) -> Listing:
 
 def list_stream(source: IO[bytes], name: str) -> Listing:
     content = source.read(MAX_FILE_BYTES + 1)
-    if is_archive(seekable := io.BytesIO(content)):
+    if _is_archive(seekable := io.BytesIO(content)):
         return _list_archive(seekable, name)
     return Listing(name, [file_of_bytes(name, content)], False)
 
@@ -65,7 +64,8 @@ def _file(name: str, size: int, read_stored: Callable[[], bytes]) -> File:
     return File(name, size, read)
 
 
-def _list_directory(name: str) -> Listing:
+def list_directory(name: str, only: Collection[str] | None = None) -> Listing:
+    """`only` has the names to take at the top level."""
     files, problems, folders = [], [], [name.rstrip("/")]
     while folders:
         folder = folders.pop()
@@ -74,6 +74,8 @@ def _list_directory(name: str) -> Listing:
         except OSError as error:
             problems.append(Problem(folder, None, _unreadable(error)))
             continue
+        if only is not None:
+            entries, only = [each for each in entries if each.name in only], None
         for entry in entries:
             path = f"{folder}/{entry.name}"
             try:
@@ -89,10 +91,18 @@ def _list_directory(name: str) -> Listing:
 
 
 def _list_archive(source: IO[bytes], name: str) -> Listing:
+    from hloscope.formats.archives import read_archive  # It would delay a directory's first screen.
+
     members, problems = read_archive(source, name)
     kept = (each for each in members if not any(map(_is_clutter, each.name[len(name) :].split("/"))))
     files = sorted((_file(each.name, each.size, each.read) for each in kept), key=lambda file: file.name)
     return Listing(name, files, True, tuple(problems))
+
+
+def _is_archive(source: IO[bytes]) -> bool:
+    from hloscope.formats.archives import is_archive
+
+    return is_archive(source)
 
 
 def _is_clutter(name: str) -> bool:

@@ -6,14 +6,18 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hloscope.errors import HloscopeError, InputError, Problem
 from hloscope.formats.dump.timelines import read_timelines
 from hloscope.formats.files import Listing, list_path, list_stream
-from hloscope.formats.reader import ModuleReader
 from hloscope.ir.module import Module
 from hloscope.ir.timeline import File, Snapshot, Stage, Timeline
+
+if TYPE_CHECKING:
+    from hloscope.formats.reader import ModuleReader
 
 STANDARD_INPUT = "-"
 
@@ -21,7 +25,20 @@ _MODULE_ID = re.compile(r"(?:^|[/.])module_(\d+)\.")
 _MAX_LISTED = 8
 
 
-def open_path(path: str | os.PathLike[str], reader: ModuleReader | None = None) -> list[Timeline]:
+class SharedReader:
+    """For inputs that have lines in common. Listing a dump needs no parser, so it loads on first use."""
+
+    @cached_property
+    def modules(self) -> "ModuleReader":
+        from hloscope.formats.reader import ModuleReader
+
+        return ModuleReader()
+
+    def __call__(self, file: File) -> Module:
+        return self.modules(file)
+
+
+def open_path(path: str | os.PathLike[str], reader: SharedReader | None = None) -> list[Timeline]:
     """At least one timeline. Give two related inputs one reader, and they share their instructions."""
     return open_listing(listing_of(path), reader)
 
@@ -32,9 +49,9 @@ def listing_of(path: str | os.PathLike[str]) -> Listing:
     return list_path(Path(os.path.expanduser(path)))  # noqa: PTH111
 
 
-def open_listing(listing: Listing, reader: ModuleReader | None = None) -> list[Timeline]:
+def open_listing(listing: Listing, reader: SharedReader | None = None) -> list[Timeline]:
     """As `open_path`, for files that may be in memory."""
-    reader = reader or ModuleReader()
+    reader = reader or SharedReader()
     if not listing.is_folder:
         return _open_file(listing.files[0], reader)
     timelines = read_timelines(listing.files, reader)
@@ -55,8 +72,8 @@ def choose_timeline(timelines: Sequence[Timeline], name: str | None = None) -> T
     return max(named, key=lambda each: (each.final.stage != "stablehlo", each.final.file.size))
 
 
-def _open_file(file: File, reader: ModuleReader) -> list[Timeline]:
-    outcomes = reader.read_all(file)
+def _open_file(file: File, reader: SharedReader) -> list[Timeline]:
+    outcomes = reader.modules.read_all(file)
     errors = [each for each in outcomes if isinstance(each, InputError)]
     modules = [each for each in outcomes if isinstance(each, Module)]
     if not modules:

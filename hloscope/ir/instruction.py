@@ -1,6 +1,7 @@
 """One instruction of HLO, or one op of StableHLO."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from hloscope.ir.attributes import (
@@ -79,3 +80,7 @@ class Instruction(NamedTuple):
     def integers(self, key: str) -> tuple[int, ...]:
         """The numbers in an attribute such as `dimensions={0,2}`. Empty if it is absent."""
         return integers(self.attributes.get(key, ""))
+
+
+Pair = tuple[Instruction, Instruction]
+name_of = attrgetter("name")

@@ -3,6 +3,7 @@
 import functools
 from typing import Literal
 
+INLINEABLE = ("fusion", "call")
 ARGUMENT = "argument"
 """The opcode given to an MLIR block argument. It is a value with no op, so it is never counted."""
 

@@ -1,5 +1,6 @@
 """A compilation, as the snapshots that it went through."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,14 @@ SideKind = Literal[
     "fusion-decisions",
     "other",
 ]
+
+
+PIPELINE_START = "pipeline-start"
+
+
+def plain_name(name: str) -> str:
+    """Versions of XLA spell one pass `CallInliner` and `call-inliner`, and number its repeats."""
+    return re.sub(r"-\d+$|[-_ ]", "", name.lower())
 
 
 @dataclass(frozen=True, slots=True, eq=False)

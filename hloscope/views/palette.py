@@ -6,9 +6,10 @@ and colour is never the only sign: an opcode is spelled out, and a diff status h
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from hloscope.compare.alignment import Status
+if TYPE_CHECKING:
+    from hloscope.compare.alignment import Status
 from hloscope.ir.opcodes import Kind
 
 Theme = Literal["light", "dark"]
@@ -38,7 +39,7 @@ KINDS: Mapping[Kind, Colour] = {
     "other": Colour("#1f2328", "#e6e6e0"),
 }
 
-STATUSES: Mapping[Status, Colour] = {
+STATUSES: Mapping["Status", Colour] = {
     "same": KINDS["input"],
     "added": KINDS["elementwise"],
     "removed": KINDS["matmul"],
@@ -48,7 +49,7 @@ STATUSES: Mapping[Status, Colour] = {
     "reordered": KINDS["control"],
 }
 
-MARKS: Mapping[Status, str] = {
+MARKS: Mapping["Status", str] = {
     "same": " ",
     "added": "+",
     "removed": "-",

@@ -4,7 +4,7 @@ import functools
 import tomllib
 from pathlib import Path
 
-from hloscope.compare.divergence import plain_name
+from hloscope.ir.timeline import plain_name
 
 
 def explain_pass(name: str) -> str:

@@ -1,12 +1,16 @@
 """The timeline as a list of passes, with what each changed."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from hloscope.compare.divergence import PIPELINE_START
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from hloscope.compare.history import History
-from hloscope.ir.timeline import Snapshot, Stage
-from hloscope.views.changes import Counts, counts_of, headline
+from hloscope.ir.timeline import PIPELINE_START, Snapshot, Stage
 from hloscope.views.pass_notes import explain_pass
+
+if TYPE_CHECKING:
+    from hloscope.views.changes import Counts
 
 NO_PASSES = "This dump has no file for each pass. XLA_FLAGS=--xla_dump_hlo_pass_re=.* writes them."
 
@@ -47,6 +51,8 @@ def listed_pass(history: History, index: int) -> PassRow:
 
 def compared_pass(history: History, index: int) -> PassRow:
     """With what the pass changed. It reads the snapshot and the one before."""
+    from hloscope.views.changes import counts_of, headline
+
     snapshot, module, changes = history.timeline[index], history.module(index), history.step(index)
     # XLA writes no file after its scheduler, whose work shows at the start of the next pipeline.
     is_scheduler = (

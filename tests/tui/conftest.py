@@ -86,7 +86,9 @@ def folder(tmp_path, monkeypatch):
 def browse():
     @contextlib.asynccontextmanager
     async def opened(*paths, size=(100, 30), follow=False, **options):
-        async with Browser(Workspace(paths, **options), follow=follow).run_test(size=size) as pilot:
+        async with Browser(Workspace(paths, hurry=True, **options), follow=follow).run_test(
+            size=size
+        ) as pilot:
             user = User(pilot)
             await user.until(lambda: all(stop.is_compared for stop in pilot.app.passes.route.stops))
             await user.settle()

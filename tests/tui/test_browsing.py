@@ -1,7 +1,10 @@
 """Modules, passes, text and the inspector."""
 
+import subprocess
+import sys
 from pathlib import Path
 
+from hloscope_tui.model.workspace import Workspace
 from tests.tui.dumps import small_files, step_files, write
 
 
@@ -137,6 +140,28 @@ async def test_a_cut_snapshot_is_marked_and_the_rest_still_opens(browse):
         assert "a diff would mislead" in user.screen
         await user.press("]")
         assert "divide became multiply" in user.screen
+
+
+async def test_a_crowded_dump_opens_at_a_glance_and_is_then_listed_whole(browse):
+    small = {
+        name: text for number in range(10, 610) for name, text in small_files(number, "jit_iota").items()
+    }
+    write("crowded", step_files() | small)
+    whole, hurried = Workspace(["crowded"]), Workspace(["crowded"], hurry=True)
+    assert len(hurried.first.timeline) == len(whole.first.timeline) > 2
+    assert {len(each) for each in hurried.sides[0].timelines[1:]} == {1}
+    async with browse("crowded") as user:
+        assert list(map(len, user.app.workspace.sides[0].timelines)) == list(
+            map(len, whole.sides[0].timelines)
+        )
+        assert "Peak memory" in user.screen
+
+
+def test_the_first_screen_loads_no_parser_diff_or_analysis():
+    code = "import sys, hloscope.cli.commands.browse, hloscope_tui.app; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    slow = {"hloscope.formats.reader", "hloscope.compare.changes", "hloscope.analysis", "tarfile"}
+    assert not loaded & slow
 
 
 async def test_following_goes_to_each_new_snapshot_and_module(browse):

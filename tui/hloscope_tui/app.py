@@ -99,12 +99,18 @@ class Browser(App[None]):
 
     def on_ready(self) -> None:
         """Work begins only now that the first screen is out."""
+        self.set_interval(_TICK_SECONDS, self._tick)
+        if self.workspace.sides[0].was_hurried:
+            self._watcher.list_the_rest(self._begin)
+        else:
+            self._begin()
+
+    def _begin(self) -> None:
         if self.workspace.rival_of(self.workspace.first):
             self.main.note("Looking for the first divergence…")
         else:
             self.main.load()
         self.passes.scan()
-        self.set_interval(_TICK_SECONDS, self._tick)
 
     def on_unmount(self) -> None:
         self.lanes.close(wait_for=TRIAL)  # Its child process would run on.

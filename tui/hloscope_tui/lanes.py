@@ -15,7 +15,7 @@ from hloscope.progress import Cancelled, Progress
 
 T = TypeVar("T")
 
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.0002
 _CLOSING_SECONDS = 3
 _NEVER = 1 << 30
 _LULL_SECONDS = 0.25

@@ -57,7 +57,7 @@ def command(
     if follow:
         _wait_for_dump(paths[0])
     with collector_paused():
-        workspace = Workspace(paths, module, trace)
+        workspace = Workspace(paths, module, trace, hurry=True)
 
         from hloscope_tui.app import Browser
         from hloscope_tui.lanes import responsive_interpreter

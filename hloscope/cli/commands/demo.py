@@ -10,6 +10,7 @@ import click
 from hloscope import units
 from hloscope.cli.output import say
 from hloscope.formats.dump.writing import write_dump
+from hloscope.ir.timeline import PIPELINE_START
 from hloscope.session import capture
 
 
@@ -27,7 +28,7 @@ def command(output: Path | None) -> None:
     _heading("1. Capture")
     session = capture(linear_attention, *make_args())
     timeline, compiled = session.timeline, session.timeline.final.module
-    passes = sum(each.stage == "pass" and each.name != "pipeline-start" for each in timeline)
+    passes = sum(each.stage == "pass" and each.name != PIPELINE_START for each in timeline)
     fusions = sum(each.operation == "fusion" for each in compiled)
     say(
         f"   {timeline.name}: {units.count(timeline[0].module.size, 'StableHLO op')}, changed by "

@@ -7,13 +7,12 @@ from operator import attrgetter
 
 from hloscope.compare.matching.labels import Labels, spelling
 from hloscope.compare.matching.runs import Lines, Runs, common_runs, unsettled
-from hloscope.compare.matching.side import Known, Side, name_of, operands_of, pick_at
+from hloscope.compare.matching.side import Known, Side, operands_of, pick_at
 from hloscope.ir.attributes import CONTROL_PREDECESSORS
-from hloscope.ir.instruction import Instruction
+from hloscope.ir.instruction import Instruction, Pair, name_of
 from hloscope.ir.module import Computation, Module
 from hloscope.ir.opcodes import ARGUMENT
 
-Pair = tuple[Instruction, Instruction]
 Likeness = Callable[[Instruction, Instruction], bool]
 Edge = tuple[str, int | None, str, int | None]
 """The operand, and the tuple element taken from it, that each of two partners has in one place."""

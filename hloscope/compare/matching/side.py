@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from hloscope.compare.matching.labels import Labels, Table
 from hloscope.ir.attributes import CONTROL_PREDECESSORS
-from hloscope.ir.instruction import Instruction
+from hloscope.ir.instruction import Instruction, name_of
 from hloscope.ir.module import Computation, Module
-from hloscope.ir.opcodes import operation_of
+from hloscope.ir.opcodes import INLINEABLE, operation_of
 from hloscope.ir.shape import integers
 
-name_of = attrgetter("name")
 operands_of = attrgetter("operands")
-INLINEABLE = ("fusion", "call")
 PASSING = (*INLINEABLE, "parameter", "tuple", "get-tuple-element", "return")
 """These only pass values on."""
 _is_passing = Table[str, bool](lambda opcode: operation_of(opcode) in PASSING).__getitem__

@@ -12,7 +12,7 @@ from typing import Literal
 from hloscope.errors import HloscopeError
 from hloscope.experiment.replay.guard import Limits, guarded
 from hloscope.experiment.replay.subject import Subject, subject_of
-from hloscope.ir.timeline import Timeline
+from hloscope.ir.timeline import PIPELINE_START, Timeline
 from hloscope.progress import Progress, silent
 from hloscope.records.changes import Options
 from hloscope.records.outcome import Outcome
@@ -76,7 +76,7 @@ def _changing_passes(timeline: Timeline) -> list[str]:
     steps = [
         each for each in timeline if each.stage == "pass" and each.pipeline and each.pipeline not in _NEEDED
     ]
-    pipelines = {each.pipeline for each in steps} | {"pipeline-start"}
+    pipelines = {each.pipeline for each in steps} | {PIPELINE_START}
     return list(dict.fromkeys(each.name for each in steps if each.name not in pipelines))
 
 

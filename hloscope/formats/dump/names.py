@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from hloscope.formats import compression
-from hloscope.ir.timeline import SideKind, Stage
+from hloscope.ir.timeline import PIPELINE_START, SideKind, Stage
 
 # Old releases put a timestamp first. Shardy writes into a folder of its own.
 _MODULE = re.compile(r"((?:.*?/)??)(?:shardy/)?(\d+\.)?module_(\d{1,9})\.([^/]+(?:/[^/]+)?)")
@@ -91,7 +91,7 @@ def _after_the_id(rest: str) -> tuple[str, Step | SideKind, bool]:
 
 def _step(snapshot: re.Match[str]) -> Step | None:
     if snapshot["number"]:
-        name = snapshot["after"] or "pipeline-start"
+        name = snapshot["after"] or PIPELINE_START
         return Step("pass", name, int(snapshot["number"]), snapshot["pipeline"], snapshot["before"] or "")
     name = snapshot["stage"]
     if not name:

@@ -9,8 +9,6 @@ from hloscope.errors import InputError, Problem
 from hloscope.formats import compression
 from hloscope.formats.dump.compilations import Compilation, find_compilations
 from hloscope.formats.dump.names import Step, parse_name
-from hloscope.formats.pasted.characters import decode, plain_characters
-from hloscope.formats.pasted.landmarks import first_code
 from hloscope.ir.module import Module
 from hloscope.ir.timeline import File, Snapshot, Timeline
 
@@ -66,6 +64,9 @@ def _folder(file: File) -> str:
 
 
 def _holds_code(file: File) -> bool:
+    from hloscope.formats.pasted.characters import decode, plain_characters
+    from hloscope.formats.pasted.landmarks import first_code
+
     with contextlib.suppress(InputError):
         return first_code(plain_characters(decode(file.read()[:_SNIFFED_BYTES]))) is not None
     return True  # Reading it will say what is wrong.

@@ -1,6 +1,7 @@
 """Takes in the files that a job adds to a directory while it is open."""
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hloscope.ir.timeline import Timeline
@@ -21,6 +22,18 @@ class Watcher:
         self._browser = browser
         self._due = time.monotonic() + _MIN_SECONDS
         self._is_settling = False
+
+    def list_the_rest(self, then: Callable[[], None]) -> None:
+        """Of a directory that was listed in a hurry."""
+        side = self._browser.workspace.sides[0]
+
+        def done(listed: list[Timeline] | None) -> None:
+            self._take_in([listed])
+            then()
+
+        self._browser.lanes.run(
+            LANE, "Listing", lambda _: side.list_again(always=True), done, failed=lambda _: then()
+        )
 
     def tick(self) -> None:
         browser, start = self._browser, time.monotonic()

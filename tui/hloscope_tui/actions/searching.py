@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from hloscope.progress import Progress
 from hloscope.units import count
-from hloscope.views.search import SYNTAX, Sighting, matching, search_passes
 from hloscope_tui.actions import viewing
 from hloscope_tui.model.place import Place, Selection, Spot
 from hloscope_tui.pages.titles import name_of
@@ -28,10 +27,14 @@ def ask(browser: "Browser") -> None:
             lambda text: main.configure(main.settings._replace(filter=text)),
         )
     else:
+        from hloscope.views.search import SYNTAX
+
         browser.prompt = Prompt("/", SYNTAX, lambda text: _begin(browser, text), earlier=browser.search)
 
 
 def ask_across_passes(browser: "Browser") -> None:
+    from hloscope.views.search import SYNTAX
+
     browser.prompt = Prompt(
         "Across passes", SYNTAX, lambda text: _across(browser, text), earlier=browser.search
     )
@@ -45,6 +48,8 @@ def again(browser: "Browser", direction: int, *, stays: bool = False) -> None:
         return
 
     def work(_: Progress) -> tuple[list[Selection], frozenset[Selection], int]:
+        from hloscope.views.search import matching
+
         module = place.spot.module
         names = [each.name for each in matching(module, query)]
         here = selected.name if selected and selected.spot == place.spot else None
@@ -80,6 +85,8 @@ def _begin(browser: "Browser", text: str) -> None:
 
 
 def _across(browser: "Browser", text: str) -> None:
+    from hloscope.views.search import Sighting, search_passes
+
     query = browser.search = text.strip() or browser.search
     compilation = browser.place.spot.compilation
 

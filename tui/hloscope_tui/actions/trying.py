@@ -5,8 +5,8 @@ import functools
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from hloscope.compare.divergence import PIPELINE_START
 from hloscope.errors import HloscopeError
+from hloscope.ir.timeline import PIPELINE_START
 from hloscope.progress import Progress
 from hloscope.units import count, seconds
 from hloscope_tui.actions import editing

@@ -13,7 +13,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from hloscope.views.palette import BACKGROUND, KINDS, STATUSES, Colour, Theme, tint
-from hloscope_tui.drawing.spans import Spans, fit
+from hloscope_tui.drawing.spans import Span, Spans, fit
 
 Look = Theme | Literal["plain"]
 """`plain` has no colour at all, as `NO_COLOR` asks."""
@@ -41,9 +41,12 @@ _PLAIN = {
 }
 
 
-def paint(spans: Spans, width: int, look: Look, base: str = "") -> Strip:
-    """`base` has roles for the whole row."""
-    return Strip([Segment(text, _style(roles, base, look)) for text, roles in fit(spans, width)], width)
+def paint(spans: Spans, width: int, look: Look, base: str = "", edge: Span | None = None) -> Strip:
+    """`base` has roles for the whole row. `edge` is one more cell, after it."""
+    segments = [Segment(text, _style(roles, base, look)) for text, roles in fit(spans, width)]
+    if edge:
+        return Strip([*segments, Segment(edge[0], _style(edge[1], "", look))], width + 1)
+    return Strip(segments, width)
 
 
 @functools.cache

@@ -4,10 +4,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hloscope.compare.changes import compare
-from hloscope.compare.divergence import PIPELINE_START, first_divergence, line_up
+from hloscope.ir.timeline import PIPELINE_START
 from hloscope.progress import Progress
-from hloscope.views.changes import counts_of, headline
 from hloscope.views.passes import PassRow, compared_pass, listed_pass
 from hloscope_tui.model.compilation import Compilation
 from hloscope_tui.model.place import Spot
@@ -61,6 +59,8 @@ class PairedRoute(Route):
     """Each stop counts what differs between the two compilations after that pass."""
 
     def __init__(self, a: Compilation, b: Compilation) -> None:
+        from hloscope.compare.divergence import line_up
+
         super().__init__(b)
         self._pair = a, b
         self.stops = []
@@ -73,6 +73,8 @@ class PairedRoute(Route):
             )
 
     def find_parting(self, progress: Progress) -> None:
+        from hloscope.compare.divergence import first_divergence
+
         if self.verdict:
             return
         a, b = self._pair
@@ -96,6 +98,9 @@ class PairedRoute(Route):
         self._scan(progress, self._compared)
 
     def _compared(self, at: int, stop: Stop) -> PassRow:
+        from hloscope.compare.changes import compare
+        from hloscope.views.changes import counts_of, headline
+
         assert stop.base is not None
         spots = {"A": stop.base, "B": stop.spot}
         rows = {side: compared_pass(spot.compilation.history, spot.at) for side, spot in spots.items()}

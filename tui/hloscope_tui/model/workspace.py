@@ -1,13 +1,13 @@
 """The one or two paths that are open."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from hloscope.compare.pairing import choose_pair, pair_timelines
-from hloscope.formats.files import Listing
-from hloscope.formats.paths import choose_timeline, listing_of, open_listing, open_path
-from hloscope.formats.reader import ModuleReader
+from hloscope.formats.dump.glance import names_at_a_glance
+from hloscope.formats.files import Listing, list_directory
+from hloscope.formats.paths import SharedReader, choose_timeline, listing_of, open_listing, open_path
 from hloscope.ir.timeline import Timeline
 from hloscope_tui.model.compilation import Compilation
 from hloscope_tui.model.place import Place, Spot
@@ -18,17 +18,24 @@ class Side:
     """The compilations under one path."""
 
     def __init__(
-        self, path: str, reader: ModuleReader, letter: str = "", timelines: Sequence[Timeline] = ()
+        self,
+        path: str,
+        reader: SharedReader,
+        letter: str = "",
+        timelines: Sequence[Timeline] = (),
+        only: Collection[str] | None = None,
     ) -> None:
+        """With `only` it lists just those files, until `list_again`."""
         self.path, self.letter, self._reader = path, letter, reader
         self._stamp = _stamp(path)
+        self.was_hurried = only is not None
         self._opened: dict[str, Compilation] = {}
         self._sources: Mapping[str, str] = {}
         self.timelines = timelines
         self.saved: Timeline | None = None
         """The one that a saved session was on."""
         if not timelines:
-            self._open(listing_of(path))
+            self._open(listing_of(path) if only is None else list_directory(Path(path).as_posix(), only))
 
     def _open(self, listing: Listing) -> None:
         if any(each.name.endswith(".json") for each in listing.files):  # Else the import is a waste of time.
@@ -72,10 +79,18 @@ class Side:
 class Workspace:
     """Raises `HloscopeError` for a path or a module that is not there."""
 
-    def __init__(self, paths: Sequence[str], module: str | None = None, trace: str | None = None) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        module: str | None = None,
+        trace: str | None = None,
+        *,
+        hurry: bool = False,
+    ) -> None:
+        """In a `hurry`, a crowded directory is listed only in part."""
         self._routes: dict[tuple[Timeline, Timeline | None], Route] = {}
         self._rivals: dict[Compilation, Compilation | None] = {}
-        reader = ModuleReader()
+        reader = SharedReader()
         if len(paths) == 2:
             self.sides = [Side(path, reader, letter) for path, letter in zip(paths, "AB", strict=True)]
             pair = choose_pair(self.sides[0].timelines, self.sides[1].timelines, module)
@@ -89,7 +104,8 @@ class Workspace:
             self.first = self.sides[0].compilation(program.timeline)
             self.first.profile = program.profile
         else:
-            self.sides = [side := Side(paths[0], reader)]
+            only = names_at_a_glance(paths[0]) if hurry and module is None else None
+            self.sides = [side := Side(paths[0], reader, only=only)]
             saved = side.saved if module is None else None
             self.first = side.compilation(saved or choose_timeline(side.timelines, module))
 

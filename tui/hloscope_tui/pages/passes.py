@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from hloscope.compare.divergence import PIPELINE_START
+from hloscope.ir.timeline import PIPELINE_START
 from hloscope.views.passes import NO_PASSES
 from hloscope_tui.drawing.spans import Span
 from hloscope_tui.model.place import Place, Spot

@@ -1,13 +1,17 @@
 """How snapshots and counts are spelled in titles and lists."""
 
-from hloscope.compare.changes import Verb
-from hloscope.views.changes import Counts
+from typing import TYPE_CHECKING
+
 from hloscope.views.palette import MARKS
 from hloscope.views.passes import listed_pass
 from hloscope_tui.drawing.spans import Span
 from hloscope_tui.model.place import Spot
 
-_VERBS: tuple[Verb, ...] = ("added", "removed", "changed", "moved", "rewired")
+if TYPE_CHECKING:
+    from hloscope.compare.changes import Verb
+    from hloscope.views.changes import Counts
+
+_VERBS: tuple["Verb", ...] = ("added", "removed", "changed", "moved", "rewired")
 
 
 def name_of(spot: Spot) -> str:
@@ -20,7 +24,7 @@ def title_of(spot: Spot) -> list[Span]:
     return [(f"{spot.compilation.title} › ", "soft"), (name_of(spot), "bold")]
 
 
-def tally(counts: Counts, most: int = len(_VERBS)) -> list[Span]:
+def tally(counts: "Counts", most: int = len(_VERBS)) -> list[Span]:
     """Such as `+12 -4 ~1.2k`."""
     numbers = [(verb, number) for verb in _VERBS if (number := getattr(counts, verb))]
     spans: list[Span] = [(f" {MARKS[verb]}{_short(number)}", verb) for verb, number in numbers]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from textual.cache import LRUCache
 
-from hloscope.compare.lineage import follow
 from hloscope.progress import Progress
 from hloscope_tui.actions.trying import LANE as TRIAL
 from hloscope_tui.model.place import MORE_TABS, SNAPSHOT_VIEWS, TABS, Place, Selection, Spot
@@ -144,6 +143,8 @@ class MainPane(Pane):
         page, guess = self.page, self.browser.selected
 
         def work(_: Progress) -> tuple[Selection | None, int | None]:
+            from hloscope.compare.lineage import follow
+
             name = follow(spot.compilation.history, origin.name, origin.spot.at, spot.at)
             found = Selection(spot, name) if name else None
             if found is None and page.touches(origin) and (row := page.locate(origin)) is not None:

@@ -1,13 +1,13 @@
 """Shows a page with a cursor. It draws only the rows on the screen, and each of those once."""
 
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from textual import events
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from hloscope_tui.drawing.ink import paint
+from hloscope_tui.drawing.ink import Look, paint
 from hloscope_tui.drawing.spans import Span, Spans, fit, spread, width_of
 from hloscope_tui.pages.page import Page
 
@@ -17,6 +17,19 @@ if TYPE_CHECKING:
 _MARGIN = 3
 _WHEEL = 3
 _MAX_CACHED = 1_000
+_SENDING_SECONDS = 0.012
+"""By then the frame is out. Work that began sooner would hold up the thread that writes it."""
+_EDGE, _THUMB = ("│", "rule"), ("┃", "faint")
+"""The line between one pane and the next is its scroll bar too."""
+
+
+class _Frame(NamedTuple):
+    """What every row depends on. Textual takes longer to tell a widget's size than we take to draw a row."""
+
+    width: int
+    rows: int
+    thumb: range
+    look: Look
 
 
 class Pane(Widget):
@@ -26,8 +39,10 @@ class Pane(Widget):
         super().__init__(id=name)
         self.page = Page()
         self.cursor = self.top = self.shift = 0
+        self._fitted = Size()
         self._pinned: list[Spans] = []
-        self._strips: dict[int, Strip] = {}
+        self._strips: dict[tuple[int, Span], Strip] = {}
+        """By row and edge."""
         self._footnote: tuple[int, list[Spans]] | None = None
 
     @property
@@ -89,6 +104,7 @@ class Pane(Widget):
         self._scroll(self.top + rows)
         self.refresh()
         self.move(self.cursor + rows)
+        self.set_timer(_SENDING_SECONDS, lambda: self._draw_ahead(rows))
 
     def fold(self, is_open: bool | None = None) -> bool:
         is_changed = len(self.page) > 0 and self.page.fold(self.cursor, is_open)
@@ -122,20 +138,21 @@ class Pane(Widget):
     def row_role(self, index: int) -> str:
         return ""
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Our rows need nothing of Textual's borders and filters, which would take most of a key's time."""
+        self.on_resize()  # Textual draws first and tells of a new size later, which would show as a flicker.
+        frame = self._frame()
+        if frame.look == "plain" or self.styles.border:
+            return super().render_lines(crop)
+        return [self._line(y, frame).crop(crop.x, crop.right) for y in crop.line_range]
+
     def render_line(self, y: int) -> Strip:
-        width, look = self.size.width - 1, self.browser.look
-        row = y - 1 - len(self._pinned)
-        if y == 0:
-            return paint(self._heading(width), width + 1, look)
-        if row < 0:
-            strip = paint([(" ", ""), *self._pinned[y - 1]], width, look)
-        elif row >= self.rows:
-            strip = paint(self._footnote_row(row - self.rows, width), width, look)
-        else:
-            strip = self._strip(self.top + row)
-        return Strip.join([strip, paint([self._edge(row)], 1, look)])
+        return self._line(y, self._frame())
 
     def on_resize(self) -> None:
+        if self.size == self._fitted:
+            return
+        self._fitted = self.size
         key = self.page.key(self.cursor) if self.cursor < len(self.page) else None
         self.redraw()
         found = None if key is None else self.page.index_of(key)
@@ -176,32 +193,44 @@ class Pane(Widget):
         right = [(place, "faint"), (stroke, line)] if width_of(left) + len(place) < width else []
         return spread([*left, (stroke * (width - width_of(left) - width_of(right)), line)], right, width)
 
-    def _strip(self, index: int) -> Strip:
-        width, look = self.size.width - 1, self.browser.look
+    def _frame(self) -> _Frame:
+        total, rows = len(self.page), self.rows
+        length = max(rows**2 // total, 1) if total > rows else 0
+        start = self.top * (rows - length) // max(total - rows, 1)
+        return _Frame(self.size.width - 1, rows, range(start, start + length), self.browser.look)
+
+    def _line(self, y: int, frame: _Frame) -> Strip:
+        width, rows, thumb, look = frame
+        row = y - 1 - len(self._pinned)
+        edge = _THUMB if row in thumb else _EDGE
+        if y == 0:
+            return paint(self._heading(width), width + 1, look)
+        if row < 0:
+            return paint([(" ", ""), *self._pinned[y - 1]], width, look, edge=edge)
+        if row >= rows:
+            return paint(self._footnote_row(row - rows, width), width, look, edge=edge)
+        return self._strip(self.top + row, edge, frame)
+
+    def _strip(self, index: int, edge: Span, frame: _Frame) -> Strip:
+        width, _, _, look = frame
         if index >= len(self.page):
-            return paint((), width, look)
+            return paint((), width, look, edge=edge)
         if index == self.cursor:
-            role = "cursor" if self.is_active else "resting"
-            return paint(
-                [("▌" if self.is_active else "›", "accent"), *self.page.row(index, self.shift)],
-                width,
-                look,
-                role,
-            )
-        if index not in self._strips:
+            mark, role = ("▌", "cursor") if self.is_active else ("›", "resting")
+            return paint([(mark, "accent"), *self.page.row(index, self.shift)], width, look, role, edge)
+        if (index, edge) not in self._strips:
             if len(self._strips) > _MAX_CACHED:
                 self._strips = {}
             role = self.row_role(index)
             spans = [("•" if role else " ", "changed"), *self.page.row(index, self.shift)]
-            self._strips[index] = paint(spans, width, look, role)
-        return self._strips[index]
+            self._strips[index, edge] = paint(spans, width, look, role, edge)
+        return self._strips[index, edge]
 
-    def _edge(self, row: int) -> Span:
-        """The line between this pane and the next, which is its scroll bar too."""
-        total, rows = len(self.page), self.rows
-        length = max(rows**2 // total, 1) if total > rows else 0
-        start = self.top * (rows - length) // max(total - rows, 1)
-        return ("┃", "faint") if start <= row < start + length else ("│", "rule")
+    def _draw_ahead(self, rows: int) -> None:
+        """One turn of the page is often followed by another. There is time to draw it between the keys."""
+        frame = self._frame()
+        for index in range(max(self.top + rows, 0), min(self.top + rows + frame.rows, len(self.page))):
+            self._strip(index, _EDGE, frame)
 
     def _footnote_row(self, row: int, width: int) -> Spans:
         if self._footnote is None or self._footnote[0] != self.cursor:
