@@ -1,6 +1,6 @@
 """The widget on the 48-layer dump, in JupyterLab and headless Chromium, with no GPU.
 
-A graph is timed in the page, from a change of its radius to the frame after its nodes are in: the kernel's
+A graph is timed in the page, from a change of its radius to the frame after the nodes in sight are in: the kernel's
 answer, the layout and the drawing. That is once the passes have been compared, which until then takes one of
 the cores. The longest task is the page's, over all that and a tour of every tab.
 """
@@ -31,7 +31,7 @@ _TIME_A_GRAPH = """async (input, radius) => {
   input.dispatchEvent(new Event("input", { bubbles: true }));
   while (old.isConnected && performance.now() - start < 5000) await frame();
   await frame();
-  return [pane.querySelectorAll(".node").length, (performance.now() - start) / 1000];
+  return [Number(/(\\d+) nodes/.exec(pane.textContent)[1]), (performance.now() - start) / 1000];
 }"""
 
 

@@ -3,8 +3,11 @@
 A neighbourhood is what each server does for one request: the DOT text of what lies within three steps of an
 instruction. XProf reads its proto anew for every request, and hloscope keeps the module that it has read.
 Opening the StableHLO goes from the file to the graph that the page is sent; no layout is in either figure.
+Each opening has a fresh process that has done its imports. The two take turns, and the best of five counts.
 """
 
+import importlib
+import multiprocessing
 import statistics
 import tempfile
 import time
@@ -52,11 +55,24 @@ def _neighbourhood(dump: Path) -> Figure:
 
 
 def _stablehlo(path: Path) -> Figure:
+    def afresh(opening: Callable[[Path], float]) -> float:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply(opening, (path,))
+
+    ours, peer = map(min, zip(*((afresh(_open), afresh(_open_in_peer)) for _ in range(5)), strict=True))
+    return _figure("Opening the StableHLO, 48 layers", "Model Explorer", ours, peer, goal=8)
+
+
+def _open(path: Path) -> float:
+    importlib.import_module("hloscope.formats.mlir.reader")
+    importlib.import_module("hloscope.formats.reader")
+    return _time(lambda: draw_module(load(path).timeline[0].module, Query()))
+
+
+def _open_in_peer(path: Path) -> float:
     from model_explorer.builtin_mlir_adapter import BuiltinMlirAdapter
 
-    ours = min(_time(lambda: draw_module(load(path).timeline[0].module, Query())) for _ in range(3))
-    peer = min(_time(lambda: BuiltinMlirAdapter().convert(str(path), {})) for _ in range(3))
-    return _figure("Opening the StableHLO, 48 layers", "Model Explorer", ours, peer, goal=8)
+    return _time(lambda: BuiltinMlirAdapter().convert(str(path), {}))
 
 
 def _as_first_field(message: bytes) -> bytes:

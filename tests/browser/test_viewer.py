@@ -63,6 +63,23 @@ def test_dumps_and_files_open_from_the_file_browser(lab, page):
     )
 
 
+def test_a_large_graph_fills_in_as_it_comes_into_sight(lab, page):
+    chain = "".join(f"  v{n + 1} = f32[4] sine(v{n})\n" for n in range(250))
+    (lab.root / "chain.hlo").write_text(f"HloModule m\n\nENTRY e {{\n  v0 = f32[4] parameter(0)\n{chain}}}\n")
+    lab.open_lab(page, "chain.hlo")
+    app = App(page.locator(".hloscope:visible"))
+    app.tab("Explore")
+    app.find("name:v125")
+    app.root.get_by_label("Radius").fill("99")
+    expect(app.pane("Graph")).to_contain_text("199 nodes")
+    expect(app.root.locator(".node.selected", has_text="v125")).to_be_in_viewport()
+    assert app.root.locator(".node").count() < 40
+    app.press("Fit")
+    expect(app.root.locator(".node")).to_have_count(199)
+    expect(app.root.locator(".edge")).to_have_count(198)
+    assert app.root.locator(".node").last.evaluate("node => node.style.getPropertyValue('--tint')")
+
+
 def open_and_close_the_fusion(app):
     app.press("Neighbourhood")
     inside = app.root.locator(".node", has_text="exp.")

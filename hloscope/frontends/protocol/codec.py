@@ -8,9 +8,11 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from hloscope.errors import HloscopeError
 
+_PLAIN = (str, int, types.NoneType)
+
 
 def encode(value: Any) -> Any:
-    if value is None or isinstance(value, str | int):
+    if isinstance(value, _PLAIN):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None

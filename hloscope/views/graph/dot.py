@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 
 import graphviz
-from graphviz.quoting import quote
 
 from hloscope.views.graph.labels import short
 from hloscope.views.graph.model import Cluster, Drawing, Edge, Node
@@ -52,9 +51,9 @@ def drawing(
     for node in nodes:
         colour = KINDS[node.kind] if node.status == "same" else STATUSES[node.status]
         paint = f'color="{colour.light}" fillcolor="{_tint(colour).light}"'
-        # `Digraph.node` would quote every attribute, which is slow, and only the label needs it.
-        name, label = ids[node.key], quote(_label(node.lines))
-        holders[node.cluster].body.append(f"\t{name} [label={label} id={name} {paint}]\n")
+        # `Digraph.node` would check every attribute for quoting, which is slow, and only the label needs it.
+        name, label = ids[node.key], _label(node.lines).replace('"', r"\"")
+        holders[node.cluster].body.append(f'\t{name} [label="{label}" id={name} {paint}]\n')
     for cluster in reversed(clusters):
         holders[cluster.cluster].subgraph(holders[cluster.key])
     for edge in edges:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from hloscope.ir.instruction import Instruction
 
+LISTED = 2
+"""How many names a list spells out."""
 _MAX_LINE = 34
 _ROW_MAJOR = re.compile(r"\]\{(?:(?:(?:(?:(?:5,)?4,)?3,)?2,)?1,)?0\}")
 
@@ -34,6 +36,6 @@ def listed(mark: str, words: Sequence[str]) -> tuple[str, ...]:
     """A line that names the first few, or no line."""
     if not words:
         return ()
-    shown = ", ".join(word.rpartition("/")[2] for word in words[:2])
-    more = f" +{len(words) - 2:,}" if words[2:] else ""
+    shown = ", ".join(word.rpartition("/")[2] for word in words[:LISTED])
+    more = f" +{len(words) - LISTED:,}" if len(words) > LISTED else ""
     return (f"{mark} {short(shown, len(more) + 2)}{more}",)

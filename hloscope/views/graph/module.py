@@ -1,18 +1,20 @@
 """The graph of one computation, or of one instruction's neighbourhood."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from hloscope import units
 from hloscope.errors import HloscopeError
 from hloscope.formats.collector import collector_paused
 from hloscope.ir.instruction import Instruction
 from hloscope.ir.module import Computation, Module
+from hloscope.ir.opcodes import operation_of
 from hloscope.ir.shape import parse_shape
 from hloscope.views.graph.dot import drawing
 from hloscope.views.graph.flow import HUB, members, neighbourhood, producer, scalar_value
-from hloscope.views.graph.labels import listed, shape, short, title
+from hloscope.views.graph.labels import LISTED, listed, shape, short, title
 from hloscope.views.graph.model import MAX_NODES, Cluster, Drawing, Edge, Node, Query
 from hloscope.views.graph.scopes import Scope, scope_tree
 from hloscope.views.graph.untangle import main_flow
@@ -51,14 +53,20 @@ def draw_module(module: Module, query: Query, seconds: Mapping[str, float] | Non
 
 
 def _drawn(module: Module, instructions: Sequence[Instruction], inline_parameters: bool) -> list[Instruction]:
-    read = {name for each in instructions for name in each.operands}
-
-    def is_inlined(each: Instruction) -> bool:
-        if (operation := each.operation) == "parameter":
-            return inline_parameters
-        return operation in ("constant", "broadcast") and scalar_value(module, each) is not None
-
-    return [each for each in instructions if not (is_inlined(each) and each.name in read)]
+    """Scalars are written in their users instead."""
+    by_operation: dict[str, list[Instruction]] = {"constant": [], "broadcast": [], "parameter": []}
+    lists = {
+        opcode: by_operation.get(operation_of(opcode)) for opcode in {each.opcode for each in instructions}
+    }
+    for each in instructions:
+        if (alike := lists[each.opcode]) is not None:
+            alike.append(each)
+    inlined = {each.name for each in by_operation["parameter"] if inline_parameters}
+    for each in (*by_operation["constant"], *by_operation["broadcast"]):
+        if scalar_value(module, each) is not None:
+            inlined.add(each.name)
+    inlined.intersection_update(chain.from_iterable(each.operands for each in instructions))
+    return [each for each in instructions if each.name not in inlined]
 
 
 def _opened(module: Module, tree: Scope, query: Query) -> set[str]:
@@ -93,6 +101,8 @@ def _inside(module: Module, each: Scope | Instruction) -> Sequence[Scope | Instr
 
 def _trail(module: Module, computation: Computation) -> tuple[str, ...]:
     trail = [computation.name]
+    if computation.is_entry:
+        return tuple(trail)
     while (callers := module.callers.get(trail[0])) and module.owners[callers[0].name].name not in trail:
         trail.insert(0, module.owners[callers[0].name].name)
     return tuple(trail)
@@ -134,13 +144,13 @@ class _Builder:
         edges: dict[Edge, None] = {}
         nodes = []
         for node, held in self._nodes:
-            operands = dict.fromkeys(name for each in held for name in each.operands)
-            sources = [
-                name if name in holders else producer(self.module, name, self.opened) for name in operands
-            ]
-            tails = dict.fromkeys(holders[name] for name in sources if name in holders)
+            sources = list(dict.fromkeys(chain.from_iterable(each.operands for each in held)))
+            if node.cluster or not self.opened.isdisjoint(sources):
+                sources = [self._source(name, node, holders) for name in sources]
+            tails = dict.fromkeys(filter(None, map(holders.get, sources)))
             edges |= {Edge(tail, node.key): None for tail in tails if tail != node.key}
-            absent = [self._spelled(name) for name in sources if node.instruction and name not in holders]
+            absent = [name for name in sources if name not in holders] if node.instruction else []
+            absent[:LISTED] = map(self._spelled, absent[:LISTED])
             nodes.append(replace(node, lines=node.lines + listed("←", absent)) if absent else node)
         return nodes, list(edges)
 
@@ -151,6 +161,10 @@ class _Builder:
         return {
             key: sorted(place[each.name] for each in held)[len(held) // 2] for key, held in scopes.items()
         }
+
+    def _source(self, name: str, reader: Node, holders: Container[str]) -> str:
+        may_cross = name not in holders and (reader.cluster or name in self.opened)
+        return producer(self.module, name, self.opened) if may_cross else name
 
     def _spelled(self, name: str) -> str:
         each = self.module.instructions.get(name)

@@ -12,6 +12,7 @@ from hloscope.ir.op_names import path_of
 
 _MAX_CHILDREN = 48
 _DIFFERENTIATED = re.compile(r"transpose\(jvp\((.+)\)\)|jvp\((.+)\)")
+_PLAIN_SCOPES = re.compile(r'op_name="((?:[\w.\-]*+(?:\([\w.\-(]*+\)++)?/)++)\w++"').match
 _PLUMBING = re.compile(r"(?:\w+\()*p?jit\(.*\)|while|body|cond|closed_call|(?:\w+\()+\)+|")
 
 
@@ -63,6 +64,8 @@ def _paths(instructions: Sequence[Instruction]) -> dict[str, tuple[str, ...]]:
 @lru_cache(maxsize=1 << 14)
 def _path(metadata: str) -> tuple[str, ...] | None:
     """`jvp(layer0)` and its transpose stay apart: as one node they would close a cycle."""
+    if plain := _PLAIN_SCOPES(metadata):  # Many ops share these.
+        return _scopes(plain[1])
     op_name = parse_metadata(metadata).get("op_name")
     return _scopes(op_name) if op_name else None
 

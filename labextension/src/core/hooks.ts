@@ -1,7 +1,7 @@
 /** How a pane gets at the store, and at Python's answers. */
 
 import { createContext, type RefObject } from "preact";
-import { useContext, useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { useContext, useLayoutEffect, useState } from "preact/hooks";
 import { type Arguments, keyOf, messageOf, type Name, type Result } from "./client";
 import type { Spot } from "./protocol";
 import type { Store } from "./store";
@@ -25,7 +25,8 @@ export interface Answer<T> {
 /** Runs `load` whenever `key` changes, and never shows what an earlier key gave as this one's. */
 export function useLoaded<T>(key: unknown, load: (signal: AbortSignal) => Promise<T> | null): Answer<T> {
   const [state, setState] = useState<Answer<T> & { key?: unknown }>({});
-  useEffect(() => {
+  // A plain effect would wait for the next frame to ask.
+  useLayoutEffect(() => {
     const stop = new AbortController();
     load(stop.signal)?.then(
       (value) => stop.signal.aborted || setState({ key, value, latest: value }),

@@ -4,7 +4,8 @@ import { effect, type Signal, useSignal } from "@preact/signals";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { useSize } from "../core/hooks";
 import { Minimap } from "./minimap";
-import { type Item, type Picture, sceneOf } from "./picture";
+import type { Item, Picture } from "./picture";
+import { Scene, type Shape } from "./scene";
 
 export interface Camera {
   x: number;
@@ -41,7 +42,7 @@ export function Canvas({ label, picture, camera, selected, colourOf, onPick, onO
   const dragged = useRef(0);
   // The first click of two may move the camera, and so take its item from under the pointer.
   const clicked = useRef<Item | undefined>(undefined);
-  const scene = useMemo(() => sceneOf(picture), [picture]);
+  const scene = useMemo(() => new Scene(picture), [picture]);
   const nodes = useMemo(
     () => scene.shapes.filter(({ item }) => "lines" in item).map(({ box }) => box),
     [scene],
@@ -83,14 +84,6 @@ export function Canvas({ label, picture, camera, selected, colourOf, onPick, onO
   };
 
   useLayoutEffect(() => {
-    frame.current?.replaceChildren(scene.root);
-    return effect(() => {
-      const { x, y, scale } = camera.value;
-      scene.root.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
-    });
-  }, [scene]);
-
-  useLayoutEffect(() => {
     const topmost = nodes.toSorted((a, b) => a.y - b.y)[0];
     aim(fitting() < LEGIBLE ? COMFORTABLE : fitting(), chosen?.box ?? topmost);
   }, [scene, size]);
@@ -108,15 +101,25 @@ export function Canvas({ label, picture, camera, selected, colourOf, onPick, onO
     if (!isSeen) aim(scale, chosen.box);
   }, [selected]);
 
-  useLayoutEffect(() => {
-    for (const { element, item } of scene.shapes) {
-      element.classList.toggle("selected", item.key === selected);
-      element.style.setProperty("--tint", colourOf(item) ?? null);
+  const paint = (shapes: Shape[]) => {
+    for (const { element, item } of shapes) {
+      element?.classList.toggle("selected", item.key === selected);
+      element?.style.setProperty("--tint", colourOf(item) ?? null);
     }
+  };
+  useLayoutEffect(() => {
+    const { width, height } = size ?? room();
+    paint(scene.shapes);
+    if (!scene.root.isConnected) frame.current?.replaceChildren(scene.root);
+    return effect(() => {
+      const { x, y, scale } = camera.value;
+      scene.root.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+      paint(scene.reveal(new DOMRect(-x / scale, -y / scale, width / scale, height / scale)));
+    });
   });
 
   const itemAt = ({ target }: Event) =>
-    scene.shapes.find(({ element }) => element.contains(target as Node))?.item;
+    scene.shapes.find(({ element }) => element?.contains(target as Node))?.item;
   const onKeyDown = (event: KeyboardEvent) => {
     const offset = PANS[event.key];
     if (offset) pan(...offset);
@@ -160,7 +163,13 @@ export function Canvas({ label, picture, camera, selected, colourOf, onPick, onO
         }}
         onDblClick={() => clicked.current && onOpen?.(clicked.current)}
       />
-      {size && <Minimap outline={{ ...scene, boxes: nodes }} camera={camera} frame={size} />}
+      {size && (
+        <Minimap
+          outline={{ width: scene.width, height: scene.height, boxes: nodes }}
+          camera={camera}
+          frame={size}
+        />
+      )}
       <div class="zoom">
         <button type="button" title="Zoom in (+)" onClick={() => zoom(1.25)}>
           +

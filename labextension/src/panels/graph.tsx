@@ -23,10 +23,13 @@ export function GraphPane() {
 
   // A selection that is out of the picture brings its own neighbourhood, once.
   const followed = useRef<Spot | null | undefined>(null);
+  // One that was clicked here does not, even if its double click has led elsewhere by the time it is known.
+  const picked = useRef<string | null>(null);
   useEffect(() => {
     if (!spot || !answer.value || followed.current === spot) return;
-    followed.current = spot;
-    if (!itemsOf(answer.value).some((item) => item.key === spot.name)) {
+    const wasPicked = picked.current === `${index} ${spot.name}`;
+    [followed.current, picked.current] = [spot, null];
+    if (!wasPicked && !itemsOf(answer.value).some((item) => item.key === spot.name)) {
       store.amend({ query: around(spot.fusion ?? spot.name) });
     }
   }, [spot, answer.value]);
@@ -41,6 +44,7 @@ export function GraphPane() {
   const [touched, setTouched] = useState<{ key: string; spot?: Spot | null }>();
   const pick = (item: Item) => {
     if (!isCurrent) return;
+    picked.current = item.instruction === spot?.name ? null : `${index} ${item.instruction}`;
     if (item.instruction !== null) store.select(index, item.instruction);
     setTouched(item.instruction === null ? { key: item.key, spot } : undefined);
   };

@@ -74,7 +74,7 @@ function Offers({ base }: { base: number | null }) {
       <p class="explanation">
         {selection
           ? `For %${selection.name}, or its line. `
-          : "Worth trying in this program. Select an instruction for more."}
+          : `${answer.latest?.length ? "Worth trying in this program. " : ""}Select an instruction for the rewrites that apply to it.`}
         {selection && (
           <Button look="link" onClick={() => store.go({ selection: null, line: null })}>
             Show those of the whole program
