@@ -9,13 +9,12 @@ from hloscope.analysis.lint.finding import Finding
 from hloscope.analysis.timing.profile import Profile
 from hloscope.errors import HloscopeError
 from hloscope.experiment.trial import Trial
-from hloscope.formats.paths import choose_timeline, listing_of, open_listing
 from hloscope.ir.timeline import Timeline
 from hloscope.lowering.recipe import Recipe
 from hloscope.progress import Progress, silent
 from hloscope.records.changes import Change
 from hloscope.records.saved.contents import Contents
-from hloscope.records.saved.reading import read_saved
+from hloscope.records.saved.reading import open_contents
 from hloscope.rewrites.catalogue import rule_named
 from hloscope.rewrites.rule import SAFE, parse_exactness
 from hloscope.rewrites.sites import Site, find_sites
@@ -182,13 +181,8 @@ def tune(f: Any, /, *args: Any, **kwargs: Any) -> Trial:
 
 def load(path: str | os.PathLike[str], *, module: str | None = None) -> Session:
     """Opens a dump, a file or a saved session. `module` picks one module; the default is the largest."""
-    listing = listing_of(path)
-    if (saved := read_saved(listing)) is None:
-        timelines = open_listing(listing)
-        return Session(choose_timeline(timelines, module), timelines)
-    timeline = saved.timeline if module is None else choose_timeline(saved.timelines, module)
-    session = Session(timeline, saved.timelines)
-    session._sources = saved.sources
-    if timeline is saved.timeline:
-        session._profile, session._trials = saved.profile, [Trial(*each) for each in saved.trials]
+    contents = open_contents(path, module)
+    session = Session(contents.timeline, contents.timelines)
+    session._sources, session._profile = contents.sources, contents.profile
+    session._trials = [Trial(*each) for each in contents.trials]
     return session

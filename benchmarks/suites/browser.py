@@ -1,8 +1,8 @@
 """The widget on the 48-layer dump, in JupyterLab and headless Chromium, with no GPU.
 
-A graph is timed in the page, from a change of its radius to the frame after the nodes in sight are in: the kernel's
-answer, the layout and the drawing. That is once the passes have been compared, which until then takes one of
-the cores. The longest task is the page's, over all that and a tour of every tab.
+A graph is timed in the page, from a change of its radius to the frame after the nodes in sight are in: the
+kernel's answer, the layout and the drawing. That is once the passes have been compared, which until then
+takes one of the cores. The longest task is the page's, over all that and a tour of every tab.
 """
 
 import statistics

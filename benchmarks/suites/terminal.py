@@ -2,7 +2,8 @@
 
 The first screen is the time from starting the process to the last byte of the frame that lists the passes,
 against an empty Textual app's first frame; the best of several starts, taken in turns. The directory of
-10,000 files is the 48-layer dump and, beside it, the files of many small modules.
+10,000 files is the 48-layer dump and, beside it, the files of many small modules. Their passes are listed
+only after the first screen, which has each module's name and size.
 
 The text is the compiled 48-layer module: from a key pressed at the first screen to the frame that shows it,
 reading the file included, against a `TextArea` that is given the same file and colours nothing.

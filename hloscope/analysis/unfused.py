@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hloscope import units
-from hloscope.analysis.config import call_target
+from hloscope.analysis.config import call_target, setting
 from hloscope.analysis.cost import costs_of
 from hloscope.analysis.edges import consumers_of, is_result
 from hloscope.analysis.execution import CONTROL_FLOW, members_of
@@ -71,7 +71,8 @@ def _near(module: Module, consumer: Instruction) -> list[str]:
 
 
 def _stands_alone(kernel: Instruction) -> str:
-    if library := library_of(kernel):
+    # XLA picks Triton for an ordinary fusion only once that is made.
+    if (library := library_of(kernel)) and setting(kernel, "kind") != "__triton":
         return f"{kernel.name} is a {library} kernel, which takes in only the ops that {library} supports"
     if kernel.operation == "custom-call":
         return f"{kernel.name} calls {call_target(kernel)}, which XLA cannot see into"

@@ -16,7 +16,9 @@ _CACHE_BYTES = 256 << 20
 _MAX_FLIPPED = 0.1
 """The share of integer outputs, such as an argmax, that lower precision may change."""
 _NOISE = 0.1
-_NOISE_NOTE = "These outputs are rounding noise in the original, and so are not compared: {}."
+_NOISE_NOTE = (
+    "These outputs are rounding noise in the original, so they are compared only on your arguments: {}."
+)
 
 
 class Checker:

@@ -8,10 +8,10 @@ from hloscope.analysis.peaks import KNOWN_DEVICES, published_peaks
 from hloscope.analysis.program import Program
 from hloscope.analysis.timing.attribution import profile_from
 from hloscope.errors import HloscopeError
-from hloscope.formats.paths import choose_timeline, listing_of, open_listing
+from hloscope.formats.paths import choose_timeline
 from hloscope.formats.reports.trace import is_trace, open_trace, timelines_in
 from hloscope.ir.timeline import Timeline
-from hloscope.records.saved.reading import read_saved
+from hloscope.records.saved.reading import open_contents
 
 PathLike = str | os.PathLike[str]
 
@@ -26,12 +26,10 @@ def open_program(
         )
     timelines: Sequence[Timeline] = []
     if not is_trace(os.fspath(path)):
-        saved = read_saved(listing := listing_of(path))
-        timelines = saved.timelines if saved else open_listing(listing)
+        contents = open_contents(path, module)
+        timelines = contents.timelines
         if trace is None:
-            timeline = saved.timeline if saved and module is None else choose_timeline(timelines, module)
-            profile = saved.profile if saved and timeline is saved.timeline else None
-            return Program(timeline, profile, timelines, device)
+            return Program(contents.timeline, contents.profile, timelines, device)
     recorded = open_trace(path if trace is None else trace)
     timelines = timelines or timelines_in(recorded)
     times: Counter[tuple[str, int | None]] = Counter()

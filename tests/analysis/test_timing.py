@@ -40,6 +40,24 @@ def test_gpu_kernels_are_added_up_by_instruction_and_averaged_over_calls():
     assert profile.peaks.device == "NVIDIA H100 SXM"
 
 
+def test_equal_fusions_that_share_a_kernel_each_get_their_own_time():
+    def fusion(name, operand):
+        body = f"%{name}_body {{\n  %{name}0 = f32[8] parameter(0)\n  %{name}1 = f32[8] sine(%{name}0)\n}}\n"
+        return body, f"  %{name} = f32[8] fusion(%{operand}), kind=kLoop, calls=%{name}_body\n"
+
+    def gemm(name, operand):
+        return "", f'  %{name} = f32[8] custom-call(%{operand}), custom_call_target="__cublas$gemm"\n'
+
+    bodies, lines = zip(fusion("a", "x"), gemm("b", "a"), gemm("c", "b"), fusion("d", "c"), strict=True)
+    entry = f"ENTRY e {{\n  %x = f32[8] parameter(0)\n{''.join(lines)}}}\n"
+    kernels = [("a", 1), ("Memset 0", 1), ("gemm", 10), ("splitKreduce", 2), ("gemm", 20), ("a", 4)]
+    stats = {"hlo_op": "command_buffer", "hlo_module": "f", "correlation_id": 1}
+    events = [(name, 100 * at, length, stats) for at, (name, length) in enumerate(kernels)]
+    trace = read_trace(xspace(plane("/device:GPU:0", {"Stream #1": events})))
+    profile = profile_from(trace, timeline_of(f"HloModule f, is_scheduled=true\n\n{''.join(bodies)}{entry}"))
+    assert microseconds(profile) == {"a": 1, "b": 13, "c": 20, "d": 4}
+
+
 def test_a_tpu_loop_does_not_count_its_body_twice():
     ops = [("loop", 0, 50), ("square", 5, 10), ("next", 15, 1), ("square", 25, 10), ("result", 50, 20)]
     lines = {

@@ -117,4 +117,4 @@ def test_an_output_that_is_all_rounding_noise_is_named_and_does_not_make_a_fix_w
     a, b = np.random.default_rng(0).standard_normal((2, 96, 96), np.float32)
     trial = hloscope.capture(f, a, b, a[0]).apply(hloscope.Rewrite("reorder-dots"))
     assert trial.verdict != "wrong" and trial.error < 1e-4
-    assert "rounding noise" in repr(trial) and "not compared: 3." in repr(trial)
+    assert "rounding noise" in repr(trial) and "your arguments: 3." in repr(trial)

@@ -33,7 +33,7 @@ def varint(number):
 def write(program, folder):
     f, args = program()
     dump = {"xla_dump_to": str(folder), "xla_dump_hlo_pass_re": "priority-fusion"}
-    dump["xla_gpu_dump_autotune_results_to"] = str(folder.parent / "autotuned.pbtxt")
+    dump["xla_gpu_dump_autotune_results_to"] = str(folder / "autotuned.pbtxt")
     for name, options in (("buffered", dump), ("unbuffered", {"xla_gpu_enable_command_buffer": ""})):
         compiled = jax.jit(f).lower(*args).compile(options)
         (folder / f"{name}.xplane.pb").write_bytes(trace_of(compiled, args))
@@ -46,5 +46,5 @@ if __name__ == "__main__":
     jax.config.update("jax_hlo_source_file_canonicalization_regex", ".*/")
     with tempfile.TemporaryDirectory() as name, tarfile.open(sys.argv[1], "w:xz") as archive:
         for each in PROGRAMS:
-            write(each, Path(name, each.__name__))
-        archive.add(name, "")
+            write(each, folder := Path(name, each.__name__))
+            archive.add(folder, folder.name)

@@ -1,11 +1,13 @@
 """Reads a saved session. It is JSON and text, so reading it runs no code."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from hloscope.errors import HloscopeError, InputError, Problem
 from hloscope.formats.files import Listing
+from hloscope.formats.paths import choose_timeline, listing_of, open_listing
 from hloscope.formats.reader import ModuleReader
 from hloscope.ir.timeline import File, SideKind, Snapshot, Stage, Timeline
 from hloscope.records.profiles import decode_profile
@@ -13,6 +15,16 @@ from hloscope.records.saved.contents import MANIFEST, MARK, VERSION, Contents
 from hloscope.records.saved.outcomes import decode_outcome, one_of
 
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, HloscopeError)
+
+
+def open_contents(path: str | os.PathLike[str], module: str | None = None) -> Contents:
+    """Of a saved session, a dump or a file. A session's profile and trials belong to its own module."""
+    listing = listing_of(path)
+    if (saved := read_saved(listing)) is None:
+        timelines = tuple(open_listing(listing))
+        return Contents(choose_timeline(timelines, module), timelines, {})
+    timeline = saved.timeline if module is None else choose_timeline(saved.timelines, module)
+    return saved if timeline is saved.timeline else Contents(timeline, saved.timelines, saved.sources)
 
 
 def read_saved(listing: Listing) -> Contents | None:
