@@ -9,7 +9,7 @@ _MANY_OBJECTS = 50_000
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Such work makes a great many objects and no cycles. Tracing them would take a third of its time.
+    """Such work makes a great many objects, and frees few. Tracing them would take a third of its time.
 
     Where threads overlap, the one that found the collector running starts it again.
     """

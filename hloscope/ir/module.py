@@ -105,8 +105,11 @@ class Module:
         """The instructions that read each instruction. One that nothing reads has no entry."""
         users: dict[str, list[Instruction]] = {}
         for instruction in self:
-            for operand in dict.fromkeys(instruction.operands):
-                users.setdefault(operand, []).append(instruction)
+            for operand in instruction.operands:
+                if (known := users.get(operand)) is None:
+                    users[operand] = [instruction]
+                elif known[-1] is not instruction:
+                    known.append(instruction)
         return users
 
     @cached_property

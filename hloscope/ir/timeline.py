@@ -104,7 +104,7 @@ class Timeline(Sequence[Snapshot]):
     def __len__(self) -> int:
         return len(self.snapshots)
 
-    @property
+    @cached_property
     def final(self) -> Snapshot:
         """The compiled module, or the last snapshot of a compilation that has not got that far."""
         return self.at("final") or self.snapshots[-1]

@@ -6,6 +6,7 @@ JAX lowers `sort`, `one_hot` or `flip` to private functions, so a pattern would 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from hloscope.analysis.memo import per_module
 from hloscope.ir.instruction import Instruction
@@ -50,7 +51,8 @@ class Node:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(-1 if size is None else size for size in self.type.dimensions)
+        sizes: Any = self.type.dimensions
+        return tuple(-1 if size is None else size for size in sizes) if None in sizes else sizes
 
     @property
     def size(self) -> int:

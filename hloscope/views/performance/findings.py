@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from hloscope.analysis.lint.finding import Finding, Remedy, Severity, ranked
 from hloscope.analysis.lint.findings import find_all
 from hloscope.analysis.program import Program
+from hloscope.formats.collector import collector_paused
 from hloscope.ir.source import Source
 from hloscope.records.changes import Change, Options
 from hloscope.rewrites.findings import site_findings
@@ -16,6 +17,7 @@ from hloscope.views.performance.table import Cell, Column, Row, Table, table_of
 NO_FINDINGS = "No rule found anything to flag."
 
 
+@collector_paused()
 def all_findings(program: Program) -> list[Finding]:
     """Those of the rules, and the sites of rewrites."""
     return ranked([*findings_of(program), *site_findings(program)])
