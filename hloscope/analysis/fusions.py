@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from hloscope.analysis.cost import Cost, costs_of
 from hloscope.analysis.cost.amount import total
-from hloscope.analysis.execution import FREE, execution_of, members_of
+from hloscope.analysis.execution import FREE, callees_first, execution_of, members_of
 from hloscope.analysis.memo import per_module
+from hloscope.compare.changes import compare
+from hloscope.compare.essentials import essential_attributes
 from hloscope.ir.instruction import Instruction
 from hloscope.ir.module import Module
 from hloscope.ir.source import Source
@@ -100,3 +102,14 @@ def _numbered(
             if each.opcode == "parameter" or not fed.isdisjoint(each.operands):
                 fed.add(each.name)
                 yield each.name, own[each.name]
+
+
+def are_equal_fusions(module: Module, x: Instruction, y: Instruction) -> bool:
+    """Whether they have the same settings, and do the same to their operands."""
+    bodies = [
+        {each.name: each for each in callees_first(module, module.called_by(fusion))} for fusion in (x, y)
+    ]
+    is_alike = all(bodies) and essential_attributes(x.attribute_text) == essential_attributes(
+        y.attribute_text
+    )
+    return is_alike and not compare(*(Module("", module.dialect, body) for body in bodies))

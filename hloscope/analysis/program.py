@@ -6,6 +6,7 @@ from functools import cached_property
 
 from hloscope.analysis.cost import Cost, costs_of
 from hloscope.analysis.execution import CONTROL_FLOW, Runs, execution_of
+from hloscope.analysis.fusions import are_equal_fusions
 from hloscope.analysis.memory import MemoryPlan, plan_of
 from hloscope.analysis.peaks import Peaks, published_peaks
 from hloscope.analysis.roofline import Bound, bound_of
@@ -88,7 +89,16 @@ class Program:
         return code
 
     def code(self, kernel: Instruction) -> list[KernelCode]:
-        """What XLA generated for it, where that was dumped."""
+        """What XLA generated for it, where that was dumped. Equal fusions share the code of one of them."""
+        if (own := self._own_code(kernel)) or kernel.opcode != "fusion" or not any(self._code.values()):
+            return own
+        alike = (each for each, _ in self.kernels.values() if each.shape_text == kernel.shape_text)
+        equal = (
+            each for each in alike if self._own_code(each) and are_equal_fusions(self.module, each, kernel)
+        )
+        return next(map(self._own_code, equal), [])
+
+    def _own_code(self, kernel: Instruction) -> list[KernelCode]:
         symbol = symbol_of(kernel.name)
         return [kernels[symbol] for kernels in self._code.values() if symbol in kernels]
 

@@ -10,6 +10,7 @@ from jax.stages import Compiled, Lowered
 
 from hloscope._compat import compiling
 from hloscope.errors import HloscopeError
+from hloscope.formats.dump.names import GENERATED_CODE
 from hloscope.formats.dump.timelines import read_timelines
 from hloscope.formats.reader import ModuleReader
 from hloscope.ir.timeline import File, Snapshot, Timeline
@@ -29,6 +30,7 @@ def dump_options(folder: str) -> dict[str, str | bool]:
     return {
         "xla_dump_to": folder,
         "xla_dump_hlo_pass_re": ".*",
+        "xla_dump_emitter_re": GENERATED_CODE,
         "xla_dump_hlo_module_re": ".*",
         "xla_dump_hlo_as_text": True,
     }

@@ -3,7 +3,7 @@
 import pytest
 
 from hloscope.analysis.collectives import collectives_of
-from hloscope.analysis.fusions import duplications_of, fusion_of
+from hloscope.analysis.fusions import are_equal_fusions, duplications_of, fusion_of
 from hloscope.analysis.libraries import library_of, tuning_of
 from hloscope.analysis.schedule import schedule_of
 from hloscope.analysis.unfused import why_unfused
@@ -76,3 +76,13 @@ def test_the_schedule_puts_a_body_under_its_loop_and_keeps_barriers():
     ]
     inside = [(name, 1, False) for name in ("less", "next", "square")]
     assert steps == [("loop", 0, False), *inside, ("wall", 0, True), ("result", 0, False)]
+
+
+def test_fusions_are_equal_only_if_they_do_the_same():
+    bodies = {"a": "subtract(a0, a1)", "b": "subtract(b0, b1)", "c": "subtract(c1, c0)"}
+    parameters = "  {0}0 = f32[8] parameter(0)\n  {0}1 = f32[8] parameter(1)\n".format
+    text = "".join(f"{n}_body {{\n{parameters(n)}  ROOT {n}2 = f32[8] {op}\n}}\n" for n, op in bodies.items())
+    calls = "".join(f"  {n} = f32[8] fusion(x0, x1), kind=kLoop, calls={n}_body\n" for n in bodies)
+    module = module_of(f"HloModule m\n\n{text}ENTRY e {{\n{parameters('x')}{calls}}}\n")
+    a, b, c = map(module.instructions.get, bodies)
+    assert are_equal_fusions(module, a, b) and not are_equal_fusions(module, a, c)

@@ -14,7 +14,7 @@ from tests.gpu.programs import PROGRAMS
 
 KEPT = re.compile(
     r"before_optimizations|after_optimizations(-buffer-assignment)?\.txt|autotune_results|priority_fusion_dump"
-    r"|gpu_target_config"
+    r"|gpu_target_config|\.[0-3]\.ptx"
 )
 
 
@@ -32,7 +32,11 @@ def varint(number):
 
 def write(program, folder):
     f, args = program()
-    dump = {"xla_dump_to": str(folder), "xla_dump_hlo_pass_re": "priority-fusion"}
+    dump = {
+        "xla_dump_to": str(folder),
+        "xla_dump_hlo_pass_re": "priority-fusion",
+        "xla_dump_emitter_re": "ptx",
+    }
     dump["xla_gpu_dump_autotune_results_to"] = str(folder / "autotuned.pbtxt")
     for name, options in (("buffered", dump), ("unbuffered", {"xla_gpu_enable_command_buffer": ""})):
         compiled = jax.jit(f).lower(*args).compile(options)

@@ -14,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import hloscope
+from hloscope.analysis.program import Program
 from hloscope.errors import HloscopeError
 
 pytestmark = pytest.mark.jax
@@ -235,3 +236,8 @@ def test_the_persistent_cache_neither_hides_passes_nor_learns_of_trials(tmp_path
         text=True,
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_a_captured_kernel_has_its_generated_code():
+    program = Program(hloscope.capture(lambda x: jnp.sin(x)[::-1], np.ones((64, 64), np.float32)).timeline)
+    assert "llvm-ir" in {each.language for each in program.code(program.module.entry.root)}

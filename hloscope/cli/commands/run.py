@@ -12,10 +12,15 @@ from pathlib import Path
 import click
 
 from hloscope.errors import HloscopeError
+from hloscope.formats.dump.names import GENERATED_CODE
 from hloscope.views.wording import printable
 
 _DUMP_TO = re.compile(r"""(?:^|\s)--xla_dump_to=(?:"([^"]*)"|'([^']*)'|(\S*))""")
-_DUMP_FLAGS = {"--xla_dump_hlo_pass_re": ".*", "--xla_dump_hlo_as_text": "true"}
+_DUMP_FLAGS = {
+    "--xla_dump_hlo_pass_re": ".*",
+    "--xla_dump_hlo_as_text": "true",
+    "--xla_dump_emitter_re": GENERATED_CODE,
+}
 _INTERRUPTED = 130
 
 

@@ -18,6 +18,9 @@ _SNAPSHOT = re.compile(
 )
 _STAGES: dict[str, Stage] = {"before_optimizations": "input", "after_optimizations": "final"}
 
+GENERATED_CODE = "^(llvm|ptx)$"
+"""From jax 0.11, XLA writes these only where `xla_dump_emitter_re` asks for them."""
+
 UNNUMBERED = (
     "after_spmd_partitioner",
     "before_config_assignment",

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import hloscope
+from hloscope.analysis.program import Program
 from hloscope.cli.main import main
 from hloscope.errors import HloscopeError
 from hloscope.experiment.targets import target
@@ -18,7 +19,7 @@ from hloscope.experiment.targets import target
 pytestmark = pytest.mark.jax
 needs_tpu = pytest.mark.skipif(not importlib.util.find_spec("libtpu"), reason="needs the tpu extra")
 needs_gpu = pytest.mark.skipif(
-    not importlib.util.find_spec("jax_cuda12_plugin"), reason="needs the gpu extra"
+    not any(map(importlib.util.find_spec, target._PLUGINS["cuda"])), reason="needs the gpu extra"
 )
 
 X = np.random.default_rng(0).standard_normal((128, 128, 31), np.float32)
@@ -93,6 +94,16 @@ def test_a_mesh_that_the_function_closes_over_is_mapped_to_the_target(name):
     session = hloscope.capture(*sharded_product()).for_target(name)
     assert any(each.startswith("all-reduce") for each in opcodes(session.timeline.final))
     assert session.timeline.final.module.attributes["num_partitions"] == "4"
+
+
+@needs_gpu
+def test_a_gpu_kernel_has_its_ptx_even_where_it_shares_it():
+    session = hloscope.capture(lambda x, y, z: (jnp.sin(x), jnp.sin(y), jnp.cos(z)), X, X, X)
+    program = Program(session.for_target("gpu:h100").timeline)
+    kernels = (program.module.instructions[name] for name in program.module.entry.root.operands)
+    sine, other_sine, cosine = (program.code(each)[0] for each in kernels)
+    assert sine.language == "ptx" and sine.threads and sine.vectors
+    assert sine == other_sine != cosine
 
 
 @needs_tpu

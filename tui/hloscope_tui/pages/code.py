@@ -5,7 +5,10 @@ from hloscope_tui.model.place import Selection
 from hloscope_tui.pages.page import Page
 from hloscope_tui.pages.tree import note_page
 
-_NONE = "Select a kernel of the compiled module to see its LLVM IR or PTX. The dump must have its file."
+_NONE = (
+    "Select a kernel of the compiled module to see its LLVM IR or PTX. The dump must have its file, which "
+    "from jax 0.11 takes --xla_dump_emitter_re='llvm|ptx'."
+)
 
 
 class CodePage(Page):
