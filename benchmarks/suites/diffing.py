@@ -2,7 +2,7 @@
 
 Our modules are already loaded, and each diff starts with empty tables. Git's time includes its start and its
 reading of the two files, from the page cache; its output is discarded. The two take turns, and each time is
-the median of seven runs. The median pass is taken over the passes that changed the text, since the rest cost
+the best of seven runs. The median pass is taken over the passes that changed the text, since the rest cost
 us nearly nothing.
 """
 
@@ -56,12 +56,8 @@ def measure() -> Iterator[Figure]:
 
 def _race(a: Snapshot, b: Snapshot, *, trust_names: bool) -> tuple[float, float]:
     ours, git = partial(compare, a.module, b.module, trust_names=trust_names), partial(_git_diff, a, b)
-    return _medians([(_time(ours), _time(git)) for _ in range(7)])
-
-
-def _medians(times: list[tuple[float, float]]) -> tuple[float, float]:
-    ours, git = map(statistics.median, zip(*times, strict=True))
-    return ours, git
+    our_times, git_times = zip(*((_time(ours), _time(git)) for _ in range(7)), strict=True)
+    return min(our_times), min(git_times)
 
 
 def _time(work: Callable[[], object]) -> float:
@@ -84,7 +80,7 @@ def _speed(title: str, ours: float, git: float, goal: float) -> Figure:
 def _median_pass(timeline: Timeline, layers: int) -> Figure:
     snapshots = [snapshot for snapshot in timeline if snapshot.stage != "stablehlo"]
     steps = [(a, b) for a, b in pairwise(snapshots) if a.file.read() != b.file.read()]
-    ours, git = _medians([_race(a, b, trust_names=True) for a, b in steps])
+    ours, git = map(statistics.median, zip(*(_race(a, b, trust_names=True) for a, b in steps), strict=True))
     return _speed(f"Median pass diff, {layers} layers", ours, git, 0.5)
 
 

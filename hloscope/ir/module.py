@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from hloscope.errors import Problem
-from hloscope.ir.instruction import Instruction
+from hloscope.ir.instruction import Instruction, name_of
 from hloscope.ir.opcodes import ARGUMENT
 from hloscope.ir.shape import Shape, integers
 from hloscope.ir.source import Frame, Source, own_line
@@ -46,6 +46,10 @@ class Line(NamedTuple):
     text: str
     computation: str | None = None
     instruction: str | None = None
+
+
+_line = partial(tuple.__new__, Line)  # Several times as fast as `Line`.
+_text_of = attrgetter("text")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,7 +173,8 @@ class Module:
         lines = [Line(text) for text in self.preamble.split("\n")[:-1]]
         for name, computation in self.computations.items():
             lines.append(Line(computation.header, name))
-            lines += [Line(each.text, name, each.name) for each in computation.instructions]
+            texts, names = map(_text_of, computation.instructions), map(name_of, computation.instructions)
+            lines += map(_line, zip(texts, repeat(name), names))
             lines += [Line(computation.footer, name), Line("")]
         return lines[:-1]
 

@@ -1,6 +1,7 @@
 """A compilation, as the snapshots that it went through."""
 
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -61,14 +62,20 @@ class Snapshot:
     reader: Callable[[File], Module]
     pipeline: str = ""
     next_pass: str = ""
+    _read: list[Module] = field(default_factory=list, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def __repr__(self) -> str:
         return f"<Snapshot {self.name}{f' in {self.pipeline}' if self.pipeline else ''}>"
 
-    @cached_property
+    @property
     def module(self) -> Module:
-        """Raises `InputError` if nothing in the file can be read."""
-        return self.reader(self.file)
+        """Raises `InputError` if nothing in the file can be read. Threads share one reading."""
+        if not self._read:
+            with self._lock:
+                if not self._read:
+                    self._read.append(self.reader(self.file))
+        return self._read[0]
 
     @property
     def text(self) -> str:

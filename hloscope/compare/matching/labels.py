@@ -53,8 +53,8 @@ class Labels:
 
     def _label(self, fields: tuple[str, str, str, str]) -> int:
         opcode, shape, literal, attributes = fields
-        if attributes:
-            attributes = self._without_callee(attributes)
+        if attributes and (shared := self._without_callee(attributes)) != attributes:
+            return self.by_spelling[opcode, shape, literal, shared]
         if self._across_dialects:
             # The dialects agree on what an op is and gives, and differ in the defaults that they print.
             leaves = tuple((leaf.element_type, leaf.dimensions) for leaf in parse_shape(shape).leaves())

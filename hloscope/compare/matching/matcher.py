@@ -122,7 +122,8 @@ class Matcher:
                 self.computations[x] = y
                 self.taken_computations.add(y)
                 self.twins.append((a.module.computations[x], b.module.computations[y]))
-                stack += zip(a.summaries[x].callees, b.summaries[y].callees, strict=True)
+                if callees := a.summaries[x].callees:
+                    stack += zip(callees, b.summaries[y].callees, strict=True)
 
     def are_twins(self, x: str, y: str) -> bool:
         x_summary, y_summary = self.a.summaries.get(x), self.b.summaries.get(y)
@@ -252,8 +253,12 @@ class Matcher:
     def _pair_callees(self, xs: tuple[str, ...], ys: tuple[str, ...], *, twins_only: bool = False) -> None:
         before, after = self.a.module.computations, self.b.module.computations
         for x, y in zip(xs, ys, strict=False):
-            is_free = x not in self.computations and y not in self.taken_computations
-            if is_free and x in before and y in after and (not twins_only or self.are_twins(x, y)):
+            if twins_only:
+                if self.are_twins(x, y):
+                    self._pair_twins(x, y)
+            elif (
+                x not in self.computations and y not in self.taken_computations and x in before and y in after
+            ):
                 self.pair_computations(before[x], after[y])
 
 

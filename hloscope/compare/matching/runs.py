@@ -3,9 +3,10 @@
 An edit to a program leaves most of its instructions in the order in which they were traced.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import compress, count, repeat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, compress, count
 from operator import attrgetter, ne
 from typing import NamedTuple
 
@@ -55,10 +56,19 @@ def common_runs(a: Side, xs: Lines, b: Side, ys: Lines) -> Runs:
 def unsettled(runs: Runs, forward: dict[str, str], labels: Labels) -> tuple[list[int], list[int]]:
     """The positions of the pairs with operands that are not partners, and of the others that have callees."""
     xs, ys = runs.paired
-    expected = map(tuple, map(map, repeat(forward.get), map(operands_of, xs)))
-    rewired = set(compress(count(), map(ne, expected, map(operands_of, ys))))
-    rewired.update(compress(count(), map(ne, map(_picks_of, xs), map(_picks_of, ys))))
+    x_reads, y_reads = list(map(operands_of, xs)), list(map(operands_of, ys))
+    rewired = set(_unequal(map(len, x_reads), map(len, y_reads)))
+    for at in rewired:
+        x_reads[at] = y_reads[at] = ()
+    ends = list(accumulate(map(len, x_reads)))
+    edges = _unequal(map(forward.get, chain.from_iterable(x_reads)), chain.from_iterable(y_reads))
+    rewired.update(bisect_right(ends, edge) for edge in edges)
+    rewired.update(_unequal(map(_picks_of, xs), map(_picks_of, ys)))
     return sorted(rewired), [at for at in _calling(labels, xs) if at not in rewired]
+
+
+def _unequal(xs: Iterable[object], ys: Iterable[object]) -> Iterator[int]:
+    return compress(count(), map(ne, xs, ys))
 
 
 def _calling(labels: Labels, lines: Lines) -> Iterator[int]:

@@ -113,6 +113,6 @@ def _key(side: Side, computation: Computation, field: str) -> object:
 def _uncalled(side: Side) -> list[Computation]:
     links = side.labels.callees
     called = set(chain.from_iterable(summary.callees for summary in side.summaries.values()))
-    texts = map(attrgetter("attribute_text"), side.module.entry.instructions)
+    texts = map(attrgetter("attribute_text"), side.nodes.values())
     called.update(chain.from_iterable(filter(None, map(links.get, texts))))
     return [side.module.computations[name] for name in side.summaries if name not in called]

@@ -16,6 +16,7 @@ operands_of = attrgetter("operands")
 PASSING = (*INLINEABLE, "parameter", "tuple", "get-tuple-element", "return")
 """These only pass values on."""
 _is_passing = Table[str, bool](lambda opcode: operation_of(opcode) in PASSING).__getitem__
+_is_inlineable = Table[str, bool](lambda opcode: operation_of(opcode) in INLINEABLE).__getitem__
 _opcode_of = attrgetter("opcode")
 _MAX_HOPS = 64
 _unique = count(-1, -1)
@@ -174,6 +175,8 @@ class Side:
         """Of an instruction that has been labelled. Empty until `summarise` has run."""
         summaries = self.summaries
         callees = self.labels.callees.get(instruction.attribute_text, ())
+        if len(callees) == 1 and (summary := summaries.get(callees[0])):
+            return (summary.essence,)
         return tuple([summaries[name].essence for name in callees if name in summaries])
 
     def note_callers(self) -> None:
@@ -183,7 +186,7 @@ class Side:
             self.note(computation, list(compress(lines, map(_is_passing, map(_opcode_of, lines)))))
         self._sole_callers = {}
         for instruction in self.nodes.values():
-            if instruction.attribute_text and instruction.operation in INLINEABLE:
+            if instruction.attribute_text and _is_inlineable(instruction.opcode):
                 for name in self.labels.callees.get(instruction.attribute_text) or instruction.callees:
                     self._sole_callers[name] = None if name in self._sole_callers else instruction
 

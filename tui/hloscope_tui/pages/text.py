@@ -3,7 +3,9 @@
 import bisect
 import re
 from collections.abc import Iterator
+from operator import attrgetter
 
+from hloscope.formats.collector import collector_paused
 from hloscope.ir.module import Line
 from hloscope.views.text import shown
 from hloscope_tui.drawing.highlight import highlight
@@ -17,6 +19,7 @@ _MAX_PREAMBLE = 3
 
 
 class TextPage(Page):
+    @collector_paused()
     def __init__(self, spot: Spot, *, metadata: bool) -> None:
         self._spot, self._module, self._metadata = spot, spot.module, metadata
         self.title = title_of(spot)
@@ -28,11 +31,11 @@ class TextPage(Page):
             self._folded = range(2, start - 1)
             lines[2 : start - 1] = [Line(f"// {len(self._folded):,} lines of source locations; M shows them")]
         self._gutter = len(str(len(lines) + len(self._folded))) + 1
-        self._starts: dict[str, int] = {}
-        for at, line in enumerate(lines):
-            if line.computation and line.computation not in self._starts:
-                self._starts[line.computation] = at
-        self._landmarks = list(self._starts.values())
+        # From the end, so that each computation is left with its first line.
+        owners = map(attrgetter("computation"), reversed(lines))
+        self._starts = dict(zip(owners, reversed(range(len(lines))), strict=True))
+        self._starts.pop(None, None)
+        self._landmarks = sorted(self._starts.values())
 
     def __len__(self) -> int:
         return len(self._lines)
