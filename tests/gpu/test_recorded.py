@@ -1,4 +1,4 @@
-"""Dumps and traces of `programs.py` from an H100 with jax 0.11.2. `record.py` writes them."""
+"""Dumps and traces of three small programs, from an H100 with jax 0.11.2. `record.py` makes such a set."""
 
 import shutil
 from pathlib import Path
