@@ -1,5 +1,6 @@
 """Modules, passes, text and the inspector."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,20 @@ async def test_stepping_skips_idle_passes_until_they_are_asked_for(browse):
         assert "#4 cse" in user.screen and "1 removed, 1 rewired" in user.screen
         await user.press("a", "[")
         assert "#3 dce" in user.screen
+
+
+async def test_turning_pages_shows_every_row_in_order_however_fast_the_keys_come(browse):
+    body = "".join(f"  v{at + 1} = f32[] negate(v{at})\n" for at in range(300))
+    Path("long.hlo").write_text(f"HloModule long\n\nENTRY main {{\n  v0 = f32[] parameter(0)\n{body}}}\n")
+    async with browse("long.hlo") as user:
+        await user.press("2", "g")
+        seen = []
+        for waits in (True, False, False, True, True, False):
+            await user.press("ctrl+f")
+            seen += [int(each) for each in re.findall(r"v(\d+) = ", user.screen)]
+            if waits:
+                await user.app.workers.wait_for_complete()
+        assert len(seen) > 100 and seen == list(range(seen[0], seen[0] + len(seen)))
 
 
 async def test_jumps_lead_along_the_graph_and_back(browse):

@@ -2,22 +2,19 @@
 
 import contextlib
 import functools
-import gc
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from hloscope.errors import HloscopeError
 from hloscope.progress import Cancelled, Progress
+from hloscope_tui.interpreter import give_way
 
 T = TypeVar("T")
 
-_SWITCH_SECONDS = 0.0002
 _CLOSING_SECONDS = 3
-_NEVER = 1 << 30
 _LULL_SECONDS = 0.25
 
 
@@ -44,7 +41,7 @@ class Lanes:
         self._deliver, self._failed = deliver, failed
         self._running: dict[str, threading.Thread] = {}
         self._changed = threading.Condition()
-        self._last_key = 0.0
+        self.last_key = 0.0
 
     def run(
         self,
@@ -63,7 +60,7 @@ class Lanes:
         self._start(lane)
 
     def note_key(self) -> None:
-        self._last_key = time.monotonic()
+        self.last_key = time.monotonic()
 
     def cancel(self, *lanes: str) -> None:
         """Their results are dropped at once, and the work ends at its next report of progress."""
@@ -87,7 +84,7 @@ class Lanes:
 
     def _work(self, lane: str, job: Job) -> None:
         def progress(step: str, fraction: float | None) -> None:
-            while job.is_patient and (lull := self._last_key + _LULL_SECONDS - time.monotonic()) > 0:
+            while job.is_patient and (lull := self.last_key + _LULL_SECONDS - time.monotonic()) > 0:
                 time.sleep(lull)  # A thread at work would take every other turn of the interpreter.
             with self._changed:
                 self._changed.wait_for(lambda: self.jobs.get(lane) is not job or self._may_run(job))
@@ -95,6 +92,8 @@ class Lanes:
                     raise Cancelled
             job.step, job.fraction = step, fraction
 
+        if job.is_patient:
+            give_way()
         outcome: Callable[[], object] | None = None
         try:
             progress(job.step, None)
@@ -118,21 +117,3 @@ class Lanes:
             if outcome:
                 outcome()
         self._start(lane)
-
-
-@contextlib.contextmanager
-def responsive_interpreter() -> Iterator[None]:
-    """Keeps the pauses that lanes cause short.
-
-    The UI's thread gives up the GIL many times for one key, and by default waits 5 ms to get it back. A
-    full collection stops every thread while it walks millions of instructions, none of them garbage.
-    """
-    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(*thresholds[:2], _NEVER)
-    try:
-        yield
-    finally:
-        gc.freeze()  # Or leaving would begin with that full collection.
-        sys.setswitchinterval(interval)
-        gc.set_threshold(*thresholds)

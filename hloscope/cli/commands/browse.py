@@ -60,7 +60,7 @@ def command(
         workspace = Workspace(paths, module, trace, hurry=True)
 
         from hloscope_tui.app import Browser
-        from hloscope_tui.lanes import responsive_interpreter
+        from hloscope_tui.interpreter import responsive_interpreter
 
     with _on_the_terminal(0), _on_the_terminal(2), responsive_interpreter():
         browser = Browser(workspace, follow=follow)

@@ -49,6 +49,11 @@ def paint(spans: Spans, width: int, look: Look, base: str = "", edge: Span | Non
     return Strip(segments, width)
 
 
+@functools.lru_cache(maxsize=16)
+def blank(width: int, look: Look, edge: Span) -> Strip:
+    return paint((), width, look, edge=edge)
+
+
 @functools.cache
 def _style(roles: str, base: str, look: Look) -> Style:
     words = f"{base} {roles}".split()

@@ -11,7 +11,7 @@ from hloscope_tui.panes.pane import Pane
 from hloscope_tui.panes.passes import LANE as PASSES
 
 _PARTS = ("identity", "connections", "analysis", "lineage")
-_SETTLE_SECONDS = 0.04
+_SETTLE_SECONDS = 0.1
 """While a key is held down, the instructions that pass by are not looked into."""
 
 

@@ -1,13 +1,18 @@
 """Shows a page with a cursor. It draws only the rows on the screen, and each of those once."""
 
+import asyncio
+import time
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from textual import events
+from textual.cache import LRUCache
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
+from textual.worker import WorkType
 
-from hloscope_tui.drawing.ink import Look, paint
+from hloscope_tui.drawing.ink import Look, blank, paint
 from hloscope_tui.drawing.spans import Span, Spans, fit, spread, width_of
 from hloscope_tui.pages.page import Page
 
@@ -41,7 +46,7 @@ class Pane(Widget):
         self.cursor = self.top = self.shift = 0
         self._fitted = Size()
         self._pinned: list[Spans] = []
-        self._strips: dict[tuple[int, Span], Strip] = {}
+        self._strips: LRUCache[tuple[int, Span], Strip] = LRUCache(_MAX_CACHED)
         """By row and edge."""
         self._footnote: tuple[int, list[Spans]] | None = None
 
@@ -76,7 +81,7 @@ class Pane(Widget):
         if self.size.width:
             self.page.resize(self.size.width - 2)
         self._pinned = self.page.pinned(self.shift, self.size.height)
-        self._strips, self._footnote = {}, None
+        self._strips, self._footnote = LRUCache(_MAX_CACHED), None
         self.refresh()
 
     def put(self, cursor: int) -> None:
@@ -104,7 +109,8 @@ class Pane(Widget):
         self._scroll(self.top + rows)
         self.refresh()
         self.move(self.cursor + rows)
-        self.set_timer(_SENDING_SECONDS, lambda: self._draw_ahead(rows))
+        drawing: WorkType[None] = partial(self._draw_ahead, rows, time.monotonic())
+        self.run_worker(drawing)
 
     def fold(self, is_open: bool | None = None) -> bool:
         is_changed = len(self.page) > 0 and self.page.fold(self.cursor, is_open)
@@ -214,23 +220,25 @@ class Pane(Widget):
     def _strip(self, index: int, edge: Span, frame: _Frame) -> Strip:
         width, _, _, look = frame
         if index >= len(self.page):
-            return paint((), width, look, edge=edge)
+            return blank(width, look, edge)
         if index == self.cursor:
             mark, role = ("▌", "cursor") if self.is_active else ("›", "resting")
             return paint([(mark, "accent"), *self.page.row(index, self.shift)], width, look, role, edge)
         if (index, edge) not in self._strips:
-            if len(self._strips) > _MAX_CACHED:
-                self._strips = {}
             role = self.row_role(index)
             spans = [("•" if role else " ", "changed"), *self.page.row(index, self.shift)]
             self._strips[index, edge] = paint(spans, width, look, role, edge)
         return self._strips[index, edge]
 
-    def _draw_ahead(self, rows: int) -> None:
+    async def _draw_ahead(self, rows: int, since: float) -> None:
         """One turn of the page is often followed by another. There is time to draw it between the keys."""
-        frame = self._frame()
+        await asyncio.sleep(_SENDING_SECONDS)
+        frame, strips = self._frame(), self._strips
         for index in range(max(self.top + rows, 0), min(self.top + rows + frame.rows, len(self.page))):
-            self._strip(index, _EDGE, frame)
+            if self.browser.lanes.last_key > since or self._strips is not strips:
+                return
+            self._strip(index, _EDGE, frame).render(self.app.console)
+            await asyncio.sleep(0)
 
     def _footnote_row(self, row: int, width: int) -> Spans:
         if self._footnote is None or self._footnote[0] != self.cursor:
