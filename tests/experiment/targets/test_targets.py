@@ -33,35 +33,46 @@ def opcodes(snapshot):
     return {each.opcode for each in snapshot.module}
 
 
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param("tpu:v5e", marks=needs_tpu), pytest.param("gpu:h100", marks=needs_gpu)],
+)
+def name(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def tpu():
-    return hloscope.capture(flip, X).for_target("tpu:v5e")
+def session(name):
+    return hloscope.capture(flip, X).for_target(name)
 
 
 @needs_tpu
-def test_the_slow_reverse_is_flagged_and_its_fix_is_checked_and_never_timed(tpu):
+def test_the_slow_reverse_is_flagged_on_a_tpu_with_its_fix():
+    tpu = hloscope.capture(flip, X).for_target("tpu:v5e")
     assert ":T(8,128)" in tpu.timeline.final.text
     finding = next(each for each in tpu.findings() if each.rule == "reverse-on-tpu")
     assert finding.source.line == flip.__code__.co_firstlineno + 1
-    trial = tpu.apply(finding.fix)
+    assert "reverse" not in opcodes(tpu.apply(finding.fix).compiled)
+
+
+def test_a_rewrite_for_a_target_is_checked_and_never_timed(session):
+    trial = session.apply(hloscope.Rewrite("reverse-as-gather"))
     assert (trial.verdict, trial.speedup, trial.error) == ("not timed", None, 0)
-    assert "reverse" in opcodes(tpu.timeline.final) - opcodes(trial.compiled)
+    assert "reverse" in opcodes(session.timeline.final) - opcodes(trial.compiled)
     np.testing.assert_array_equal(trial.function(X), flip(X))
 
 
-@needs_tpu
-def test_a_wrong_edit_for_a_target_is_caught_here(tpu):
-    edit = hloscope.Edit(tpu.timeline[0].text.replace("stablehlo.add", "stablehlo.subtract"))
-    assert tpu.apply(edit).verdict == "wrong"
+def test_a_wrong_edit_for_a_target_is_caught_here(session):
+    edit = hloscope.Edit(session.timeline[0].text.replace("stablehlo.add", "stablehlo.subtract"))
+    assert session.apply(edit).verdict == "wrong"
 
 
-@needs_tpu
-def test_what_needs_the_device_says_so(tpu):
-    for work in (tpu.tune, tpu.profile):
-        with pytest.raises(HloscopeError, match="tpu:v5e, which is not here"):
+def test_what_needs_the_device_says_so(name, session):
+    for work in (session.tune, session.profile):
+        with pytest.raises(HloscopeError, match=f"{name}, which is not here"):
             work()
-    with pytest.raises(HloscopeError, match="no option 'xla_tpu_nonsense'"):
-        tpu.apply(hloscope.Options(xla_tpu_nonsense=1))
+    with pytest.raises(HloscopeError, match="no option 'xla_nonsense'"):
+        session.apply(hloscope.Options(xla_nonsense=1))
 
 
 @needs_tpu
@@ -106,18 +117,28 @@ def test_a_gpu_kernel_has_its_ptx_even_where_it_shares_it():
     assert sine == other_sine != cosine
 
 
-@needs_tpu
-def test_commands_take_a_dump_to_a_target(tmp_path):
+@pytest.fixture
+def dump(tmp_path):
     jax.jit(lambda x: flip(x) @ x[0].T).lower(X).compile({"xla_dump_to": str(tmp_path)})
-    linted = CliRunner().invoke(main, ["lint", str(tmp_path), "--target", "tpu:v5e", "--json"])
+    return str(tmp_path)
+
+
+@needs_tpu
+def test_lint_takes_a_dump_to_a_target(dump):
+    linted = CliRunner().invoke(main, ["lint", dump, "--target", "tpu:v5e", "--json"])
     finding = json.loads(linted.stdout)["findings"][0]
     assert (finding["rule"], finding["source"]) == (
         "reverse-on-tpu",
         f"{__file__}:{flip.__code__.co_firstlineno + 1}",
     )
-    compared = CliRunner().invoke(
-        main, ["diff", str(tmp_path), "--target", "tpu:v3", "--target", "tpu:v6e", "--json"]
-    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [pytest.param("tpu:v3", "tpu:v6e", marks=needs_tpu), pytest.param("gpu:l4", "gpu:h100", marks=needs_gpu)],
+)
+def test_diff_takes_a_dump_to_two_targets(old, new, dump):
+    compared = CliRunner().invoke(main, ["diff", dump, "--target", old, "--target", new, "--json"])
     assert compared.exit_code == 1 and json.loads(compared.stdout)["first_divergence"]
 
 
