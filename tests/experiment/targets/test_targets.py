@@ -46,20 +46,24 @@ def session(name):
     return hloscope.capture(flip, X).for_target(name)
 
 
+def assert_removes_the_reverse_untimed(session, change):
+    trial = session.apply(change)
+    assert (trial.verdict, trial.speedup, trial.error) == ("not timed", None, 0)
+    assert "reverse" in opcodes(session.timeline.final) - opcodes(trial.compiled)
+    np.testing.assert_array_equal(trial.function(X), flip(X))
+
+
 @needs_tpu
 def test_the_slow_reverse_is_flagged_on_a_tpu_with_its_fix():
     tpu = hloscope.capture(flip, X).for_target("tpu:v5e")
     assert ":T(8,128)" in tpu.timeline.final.text
     finding = next(each for each in tpu.findings() if each.rule == "reverse-on-tpu")
     assert finding.source.line == flip.__code__.co_firstlineno + 1
-    assert "reverse" not in opcodes(tpu.apply(finding.fix).compiled)
+    assert_removes_the_reverse_untimed(tpu, finding.fix)
 
 
 def test_a_rewrite_for_a_target_is_checked_and_never_timed(session):
-    trial = session.apply(hloscope.Rewrite("reverse-as-gather"))
-    assert (trial.verdict, trial.speedup, trial.error) == ("not timed", None, 0)
-    assert "reverse" in opcodes(session.timeline.final) - opcodes(trial.compiled)
-    np.testing.assert_array_equal(trial.function(X), flip(X))
+    assert_removes_the_reverse_untimed(session, hloscope.Rewrite("reverse-as-gather"))
 
 
 def test_a_wrong_edit_for_a_target_is_caught_here(session):
