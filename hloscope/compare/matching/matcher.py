@@ -6,10 +6,10 @@ from itertools import chain, repeat
 from operator import attrgetter
 
 from hloscope.compare.matching.labels import Labels, spelling
-from hloscope.compare.matching.runs import Lines, Runs, common_runs, unsettled
+from hloscope.compare.matching.runs import Lines, Runs, common_runs, pair_lines
 from hloscope.compare.matching.side import Known, Side, operands_of, pick_at
 from hloscope.ir.attributes import CONTROL_PREDECESSORS
-from hloscope.ir.instruction import Instruction, Pair, name_of
+from hloscope.ir.instruction import Instruction, Pair
 from hloscope.ir.module import Computation, Module
 from hloscope.ir.opcodes import ARGUMENT
 
@@ -133,15 +133,13 @@ class Matcher:
         runs = Runs(((), ()), (x.instructions, y.instructions))
         if self.trusts_order:
             runs = common_runs(self.a, x.instructions, self.b, y.instructions)
-        xs, ys = runs.paired
-        if xs:
+        if runs.paired[0]:
             self.has_runs = True
-            self.forward.update(zip(map(name_of, xs), map(name_of, ys), strict=True))
-            rewired, calling = unsettled(runs, self.forward, self.labels)
-            self._queue += ((xs[at], ys[at]) for at in rewired)
-            self._calls += ((xs[at], ys[at]) for at in calling)
-            self.a.note(x, [xs[at] for at in (*rewired, *calling)])
-            self.b.note(y, [ys[at] for at in (*rewired, *calling)])
+            rewired, calling = pair_lines(runs, self.forward, self.labels)
+            self._queue += rewired
+            self._calls += calling
+            self.a.note(x, [each for each, _ in (*rewired, *calling)])
+            self.b.note(y, [each for _, each in (*rewired, *calling)])
         return runs
 
     def _anchor_unique_trees(self, x: Computation, y: Computation, runs: Runs) -> None:

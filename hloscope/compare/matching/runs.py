@@ -1,18 +1,17 @@
-"""Finds the long runs of lines that two computations have in common, without a Python step for each line.
+"""Finds the long runs of lines that two computations have in common.
 
 An edit to a program leaves most of its instructions in the order in which they were traced.
 """
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, compress, count
-from operator import attrgetter, ne
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress, count
+from operator import attrgetter
 from typing import NamedTuple
 
 from hloscope.compare.matching.labels import Labels, spelling
-from hloscope.compare.matching.side import Side, operands_of
-from hloscope.ir.instruction import Instruction
+from hloscope.compare.matching.side import Side
+from hloscope.ir.instruction import Instruction, Pair
 
 Lines = Sequence[Instruction]
 
@@ -22,7 +21,7 @@ _REACH = 4096
 """How far ahead a run is looked for."""
 _MIN_LINES, _MAX_LINES = 16 * _BLOCK, 500_000  # Past that, two sides could run out of characters.
 
-_attributes_of, _picks_of = attrgetter("attribute_text"), attrgetter("picks")
+_attributes_of = attrgetter("attribute_text")
 
 
 class Runs(NamedTuple):
@@ -53,31 +52,32 @@ def common_runs(a: Side, xs: Lines, b: Side, ys: Lines) -> Runs:
     return Runs((x_paired, y_paired), ([*x_rest, *xs[x_done:]], [*y_rest, *ys[y_done:]]))
 
 
-def unsettled(runs: Runs, forward: dict[str, str], labels: Labels) -> tuple[list[int], list[int]]:
-    """The positions of the pairs with operands that are not partners, and of the others that have callees."""
-    xs, ys = runs.paired
-    x_reads, y_reads = list(map(operands_of, xs)), list(map(operands_of, ys))
-    rewired = set(_unequal(map(len, x_reads), map(len, y_reads)))
-    for at in rewired:
-        x_reads[at] = y_reads[at] = ()
-    ends = list(accumulate(map(len, x_reads)))
-    edges = _unequal(map(forward.get, chain.from_iterable(x_reads)), chain.from_iterable(y_reads))
-    rewired.update(bisect_right(ends, edge) for edge in edges)
-    rewired.update(_unequal(map(_picks_of, xs), map(_picks_of, ys)))
-    return sorted(rewired), [at for at in _calling(labels, xs) if at not in rewired]
+def pair_lines(runs: Runs, forward: dict[str, str], labels: Labels) -> tuple[list[Pair], list[Pair]]:
+    """Adds to `forward`. Gives the pairs whose operands may not be partners, and the others with callees.
 
-
-def _unequal(xs: Iterable[object], ys: Iterable[object]) -> Iterator[int]:
-    return compress(count(), map(ne, xs, ys))
-
-
-def _calling(labels: Labels, lines: Lines) -> Iterator[int]:
-    return compress(count(), map(labels.callees.__contains__, map(_attributes_of, lines)))
+    One loop finds each line and its operands in the processor's cache, and beats several passes in C.
+    """
+    rewired, calling = [], []
+    partner, links = forward.get, labels.callees
+    for x, y in zip(*runs.paired, strict=True):
+        forward[x.name] = y.name
+        reads = x.operands
+        if len(reads) == 1:
+            expected: tuple[str | None, ...] = (partner(reads[0]),)
+        elif len(reads) == 2:
+            expected = (partner(reads[0]), partner(reads[1]))
+        else:
+            expected = tuple(map(partner, reads))
+        if expected != y.operands or x.picks != y.picks:
+            rewired.append((x, y))
+        elif x.attribute_text in links:
+            calling.append((x, y))
+    return rewired, calling
 
 
 def _labels(side: Side, lines: Lines) -> list[int]:
     labels = list(map(side.labels.by_spelling.__getitem__, map(spelling, lines)))
-    for position in _calling(side.labels, lines):
+    for position in compress(count(), map(side.labels.callees.__contains__, map(_attributes_of, lines))):
         labels[position] = hash((labels[position], side.called_essences(lines[position])))
     return labels
 
