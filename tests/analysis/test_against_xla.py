@@ -40,8 +40,10 @@ PROGRAMS = {
     ),
     "branches": (lambda x: lax.cond(x[0, 0] > 0, lambda: x @ x, lambda: x + 1), [SQUARE], {}),
     "donation": (lambda x, y: (x.at[3].set(y[0]), y @ y + 1), [SQUARE, SQUARE], {"donate_argnums": (0, 1)}),
+    "donation to a product": (lambda x: jnp.tanh(x @ x) + 1, [SQUARE], {"donate_argnums": 0}),
     "sharding": (lambda x, w: (x @ w).T @ x, [shaped(512, 256, sharding=by_rows()), SQUARE], {}),
     "training": (transformer.train_step, transformer.make_args(1), {}),
+    "training in place": (transformer.train_step, transformer.make_args(1), {"donate_argnums": 0}),
 }
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hloscope.analysis.memo import per_module
 from hloscope.analysis.memory.donation import donated_parameters
@@ -13,6 +14,12 @@ from hloscope.ir.module import Module
 _MAX_LENDERS_TRIED = 2048
 
 
+class _Use(NamedTuple):
+    size: int
+    steps: int
+    """One bit for each step at which the memory is in use."""
+
+
 @per_module
 def estimate_plan(module: Module) -> MemoryPlan:
     walk = Liveness(module)
@@ -22,7 +29,7 @@ def estimate_plan(module: Module) -> MemoryPlan:
         value.last = end + 1
     outputs = set(results)
     buffers = []
-    for chain in _chains(module, walk.values, donated):
+    for chain in _fill_donated(_chains(module, walk.values, donated), outputs, donated):
         head = chain[0]
         role: Role = "output" if head.role == "temporary" and chain[-1] in outputs else head.role
         first, last = (head.first, max(each.last for each in chain)) if head.role == "temporary" else (0, end)
@@ -31,7 +38,6 @@ def estimate_plan(module: Module) -> MemoryPlan:
         buffers.append(
             Buffer(names[0], head.element, head.size, role, first, min(last, end), is_donated, names[1:])
         )
-    buffers = _fill_donated(buffers)
     output_bytes = sum(value.size for value in results)
     return MemoryPlan(
         basis="estimated",
@@ -84,38 +90,62 @@ def _frees(chain: list[Value], value: Value, donated: frozenset[str]) -> bool:
     return is_writable and head.size == value.size and (value.is_carried or chain[-1].last <= value.first)
 
 
-def _fill_donated(buffers: list[Buffer]) -> list[Buffer]:
-    """A donated argument that is not updated in place still receives an output of its size."""
-    spare: dict[int, list[int]] = {}
-    for position, buffer in enumerate(buffers):
-        if buffer.is_donated and not buffer.aliases:
-            spare.setdefault(buffer.size, []).append(position)
-    kept = dict(enumerate(buffers))
-    for position, buffer in enumerate(buffers):
-        if buffer.role == "output" and spare.get(buffer.size):
-            host = spare[buffer.size].pop(0)
-            kept[host] = kept[host]._replace(aliases=(kept.pop(position).instruction, *buffer.aliases))
-    return list(kept.values())
+def _fill_donated(
+    chains: list[list[Value]], outputs: set[Value], donated: frozenset[str]
+) -> list[list[Value]]:
+    """Moves outputs into the donated arguments of their size that are not updated in place.
+
+    The values that lead up to an output stay behind if they are made while its argument is still read.
+    Between the argument's last use and the output, its memory is lent to temporaries.
+    """
+    spare: dict[int, list[list[Value]]] = {}
+    for chain in sorted(chains, key=lambda chain: chain[0].last):
+        if chain[0].instruction.name in donated and not chain[1:]:
+            spare.setdefault(chain[0].size, []).append(chain)
+    hosts, idle = [], []
+    for chain in chains:
+        if chain[0].role == "temporary" and chain[-1] in outputs and spare.get(chain[0].size):
+            hosts.append(host := spare[chain[0].size].pop(0))
+            early = sum(value.first <= host[0].last for value in chain[:-1])
+            busy = _steps(0, host[0].last) | _steps(chain[early].first, chain[-1].last)
+            idle.append(_Use(host[0].size, busy))
+            host += chain[early:]
+            del chain[early:]
+    temporaries = [
+        each for each in chains if each and each[0].role == "temporary" and each[-1] not in outputs
+    ]
+    uses = [_Use(each[0].size, _steps(each[0].first, max(v.last for v in each))) for each in temporaries]
+    for borrower, lender in _loans(uses, idle).items():
+        hosts[lender] += temporaries[borrower]
+        temporaries[borrower].clear()
+    return [chain for chain in chains if chain]
 
 
 def _not_lent_to(buffers: Sequence[Buffer]) -> list[Buffer]:
-    """The temporaries that need memory of their own. Until an output is written, it lends its memory."""
-    lenders = sorted(
-        (each for each in buffers if each.role == "output"), key=lambda each: (each.size, -each.first)
+    """Returns the temporaries that need memory of their own. Until an output is written, it lends its own."""
+    outputs = sorted((each for each in buffers if each.role == "output"), key=lambda each: -each.first)
+    temporaries = [each for each in buffers if each.role == "temporary"]
+    loans = _loans(
+        *([_Use(b.size, _steps(b.first, b.last)) for b in each] for each in (temporaries, outputs))
     )
-    sizes, busy = [each.size for each in lenders], [_steps_of(each) for each in lenders]
-    rest = []
-    for buffer in sorted((each for each in buffers if each.role == "temporary"), key=lambda each: -each.size):
-        steps, smallest = _steps_of(buffer), bisect.bisect_left(sizes, buffer.size)
+    return [each for position, each in enumerate(temporaries) if position not in loans]
+
+
+def _loans(borrowers: Sequence[_Use], lenders: Sequence[_Use]) -> dict[int, int]:
+    """Gives each borrower, largest first, the smallest lender that is idle meanwhile. Returns positions."""
+    order = sorted(range(len(lenders)), key=lambda position: lenders[position].size)
+    sizes, busy = [lenders[each].size for each in order], [lenders[each].steps for each in order]
+    loans = {}
+    for borrower, (size, steps) in sorted(enumerate(borrowers), key=lambda each: -each[1].size):
+        smallest = bisect.bisect_left(sizes, size)
         for position in range(smallest, min(smallest + _MAX_LENDERS_TRIED, len(sizes))):
             if not busy[position] & steps:
                 busy[position] |= steps
+                loans[borrower] = order[position]
                 break
-        else:
-            rest.append(buffer)
-    return rest
+    return loans
 
 
-def _steps_of(buffer: Buffer) -> int:
-    """One bit for each step."""
-    return (2 << buffer.last) - (1 << buffer.first)
+def _steps(first: int, last: int) -> int:
+    """Returns one bit for each step from `first` to `last`."""
+    return (2 << last) - (1 << first)
