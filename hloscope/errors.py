@@ -7,6 +7,10 @@ class HloscopeError(Exception):
     """Something that the user can put right. The message says how."""
 
 
+class IncompatibleJax(HloscopeError):
+    """The installed jax lacks something that one feature needs. The user's program is not at fault."""
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """A fault in an input, and where it is."""

@@ -26,7 +26,7 @@ def code_of(page):
 
 def skip_without_its_compiler(code):
     if '"tpu:' in code and not importlib.util.find_spec("libtpu"):
-        pytest.skip("needs the tpu extra")
+        pytest.skip("libtpu, from the tpu extra, is not installed")
 
 
 @pytest.mark.jax
@@ -40,9 +40,12 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path):
 
 @pytest.mark.jax
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs_and_its_claims_hold(path, tmp_path):
+def test_a_notebook_runs_and_its_claims_hold(path, tmp_path, needs_library):
     notebook = nbformat.read(path, 4)
-    skip_without_its_compiler("\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code"))
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    skip_without_its_compiler(code)
+    for library in re.findall(r"(?m)^import ((?:flax|optax)[\w.]*)", code):
+        needs_library(library)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert any(
         "text/html" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())

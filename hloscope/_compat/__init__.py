@@ -1,1 +1,1 @@
-"""Every private or version-dependent call into jax and jaxlib."""
+"""Every call into jax and jaxlib that is private or depends on their version. Start with `private.py`."""

@@ -10,10 +10,17 @@ import weakref
 from pathlib import Path
 from typing import Literal
 
+from hloscope._compat.private import incompatible
+
 Format = Literal["proto", "bytecode"]
 
 FRAME = struct.Struct("<cQ")
 """What precedes each message in either direction: a letter that says what it is, and its length."""
+
+_NEEDS = {
+    "proto": ("jaxlib._hlo", "read an HLO proto"),
+    "bytecode": ("jax.extend.mlir", "read MLIR bytecode"),
+}
 
 SECONDS = 60
 SECONDS_PER_MEGABYTE = 5
@@ -47,6 +54,8 @@ class Decoder:
             finally:
                 watchdog.cancel()
             self._child = child
+        if status == b"!":
+            raise incompatible(*_NEEDS[kind], reply)
         if status != b"+":
             raise Undecodable(reply)
         return reply
@@ -59,7 +68,8 @@ class Decoder:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=environment | {"OPENBLAS_NUM_THREADS": "1"},
+            env=environment
+            | {"OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1"},
         )
         weakref.finalize(self, _stop, child)
         return child

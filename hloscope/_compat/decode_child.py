@@ -1,26 +1,30 @@
-"""The child of `decode.Decoder`. It runs as a script, and imports neither jax nor hloscope."""
+"""The child of `decode.Decoder`. It runs as a script, and does not import hloscope."""
 
 import contextlib
 import os
 import re
 import struct
 import sys
-from importlib import import_module
 from typing import Any
 
 FRAME = struct.Struct("<cQ")
 MEMORY_BYTES = 4_000_000_000
 MEMORY_PER_INPUT_BYTE = 50
+_API_ERRORS = (ImportError, AttributeError, TypeError)
+"""These come from a jax that has changed. Damaged data raises others."""
 
 
 def proto_text(content: bytes) -> str:
     from jaxlib import _hlo
 
     module = _hlo.HloModule.from_serialized_hlo_module_proto(content)
+    try:
+        extras = _keep_async_computations(module)
+    except _API_ERRORS:  # The module then reads as XLA's own text of it does.
+        module, extras = _hlo.HloModule.from_serialized_hlo_module_proto(content), []
     options = _hlo.HloPrintOptions()
     options.print_large_constants = True
-    extras = _keep_async_computations(module)
-    text: str = module.to_string(options)
+    text: str = module.to_string(options=options)
     return re.sub(rf"\n  %(?:{'|'.join(map(re.escape, extras))}) = .*", "", text) if extras else text
 
 
@@ -48,19 +52,12 @@ def _keep_async_computations(module: Any) -> list[str]:
 
 
 def bytecode_text(content: bytes) -> str:
-    from jaxlib.mlir import ir
-    from jaxlib.mlir._mlir_libs import _jax_mlir_ext
-    from jaxlib.mlir.dialects import stablehlo
+    from jax.extend.mlir import ir
+    from jax.extend.mlir.dialects import stablehlo
+    from jax.interpreters.mlir import make_ir_context
 
-    registry = ir.DialectRegistry()
-    _jax_mlir_ext.register_dialects(registry)
-    with ir.Context() as context:
-        context.append_dialect_registry(registry)
+    with make_ir_context() as context:
         context.allow_unregistered_dialects = True
-        for dialect in ("stablehlo", "chlo", "sdy", "mpmd"):
-            import_module(f"jaxlib.mlir.dialects.{dialect}").register_dialect(context)
-        import_module("jaxlib.mlir.dialects.mhlo").register_mhlo_dialect(context)
-        context.load_all_available_dialects()
         is_portable = b"StableHLO_v" in content[:32]
         module = (
             stablehlo.deserialize_portable_artifact(context, content)
@@ -87,6 +84,8 @@ def serve() -> None:
             content = sys.stdin.buffer.read(length)
             try:
                 status, text = b"+", proto_text(content) if kind == b"p" else bytecode_text(content)
+            except _API_ERRORS as error:
+                status, text = b"!", f"{type(error).__name__}: {error}"
             except Exception as error:
                 status, text = b"-", " ".join(str(error).split())[:300] or type(error).__name__
             reply = text.encode(errors="replace")

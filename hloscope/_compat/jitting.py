@@ -1,75 +1,101 @@
-"""The settings inside a jitted or pmapped function."""
+"""Reads the settings inside a jitted or pmapped function, and carries them over to another function."""
 
+import functools
 import inspect
+import weakref
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-from jax._src import core, pjit
+
+from hloscope._compat.private import relying_on
 
 Function = Callable[..., Any]
 
-is_eager: Callable[[], bool] = core.trace_state_clean
-"""Whether no `jit`, `grad` or `vmap` is tracing."""
+_JITTED = type(jax.jit(lambda: None))
+_jitted_by_us: weakref.WeakSet[Any] = weakref.WeakSet()
+"""These have no settings, so nothing private has to be read of them."""
+
+
+class Settings(NamedTuple):
+    static_positions: tuple[int, ...] = ()
+    """A position may count from the end."""
+    static_names: tuple[str, ...] = ()
+    options: tuple[tuple[str, Any], ...] = ()
+
+
+def is_eager() -> bool:
+    """Says whether no `jit`, `grad` or `vmap` is tracing."""
+    current_state, eager_state = _trace_states()
+    return bool(current_state() == eager_state)
 
 
 def is_jitted(function: object) -> bool:
     # `functools.wraps` copies the settings to a decorator, whose own work must not be skipped.
-    return type(function).__name__ == "PjitFunction"
+    return isinstance(function, _JITTED)
+
+
+def is_pmapped(function: Any) -> bool:
+    """Says whether `jax.pmap` made the function. A decorator around one only has a copy of its `lower`."""
+    lower = vars(function).get("lower") if inspect.isfunction(function) else None
+    is_copied = lower is getattr(getattr(function, "__wrapped__", None), "lower", None)
+    return not is_copied and getattr(lower, "__module__", "").startswith("jax.")
 
 
 def staged(function: Function) -> Any:
-    """`function` itself if it is jitted or pmapped, else its `jax.jit`."""
-    return function if _jit_settings(function) or _pmap_settings(function) else jax.jit(function)
+    """Returns `function` itself if it is jitted or pmapped, and otherwise its `jax.jit`."""
+    if is_jitted(function) or is_pmapped(function):
+        return function
+    _jitted_by_us.add(jitted := jax.jit(function))
+    return jitted
+
+
+def settings_of(function: Any) -> Settings:
+    if is_pmapped(function):
+        return Settings(_pmap_arguments(function)["static_broadcasted_argnums"])
+    if not is_jitted(function) or function in _jitted_by_us:
+        return Settings()
+    with relying_on("PjitFunction._jit_info", to="read the settings of a jitted function"):
+        info = function._jit_info
+        return Settings(tuple(info.static_argnums), tuple(info.static_argnames), info.compiler_options_kvs)
 
 
 def restage(function: Function, wrap: Callable[[Function], Function], options: Mapping[str, Any]) -> Any:
     """Wraps the Python function inside, and keeps the static, donated and sharding settings.
 
-    A pmap takes no compiler options: see `takes_options`.
+    A pmap takes no compiler options, so `options` has to be empty for one.
     """
-    function = staged(function)
-    if pmap := _pmap_settings(function):
-        return jax.pmap(
-            wrap(function.__wrapped__),
-            pmap["axis_name"],
-            in_axes=pmap["in_axes"],
-            out_axes=pmap["out_axes_tree"].unflatten(pmap["out_axes_flat"]),
-            static_broadcasted_argnums=pmap["static_broadcasted_tuple"],
-            devices=pmap["devices"],
-            backend=pmap["backend"],
-            axis_size=pmap["axis_size"],
-            donate_argnums=pmap["donate_tuple"],
-        )
-    settings = _jit_settings(function)
-    merged = tuple({**dict(settings.compiler_options_kvs), **options}.items())
-    inner = function._fun
-    return pjit._cpp_pjit(wrap(inner), settings._replace(compiler_options_kvs=merged))
+    jitted = staged(function)
+    inner = wrap(jitted.__wrapped__)
+    if is_pmapped(jitted):
+        return jax.pmap(inner, **_pmap_arguments(jitted))
+    if jitted in _jitted_by_us:
+        return jax.jit(inner, compiler_options=dict(options))
+    merged = tuple((dict(settings_of(jitted).options) | dict(options)).items())
+    # Unlike a new `jax.jit`, this also keeps the settings that hloscope does not know of.
+    with relying_on("jax._src.pjit._cpp_pjit", to="change a function that is already jitted"):
+        from jax._src.pjit import _cpp_pjit
+
+        return _cpp_pjit(fun=inner, jit_info=jitted._jit_info._replace(compiler_options_kvs=merged))
 
 
-def options_of(function: Function) -> dict[str, Any]:
-    settings = _jit_settings(function)
-    return dict(settings.compiler_options_kvs) if settings else {}
+def _pmap_arguments(function: Function) -> dict[str, Any]:
+    with relying_on("the closure of jax.pmap", to="read the settings of a pmapped function"):
+        infer = inspect.getclosurevars(function).nonlocals["infer_params"]
+        held = inspect.getclosurevars(infer).nonlocals
+        return {
+            **{key: held[key] for key in ("axis_name", "in_axes", "devices", "backend", "axis_size")},
+            "out_axes": held["out_axes_tree"].unflatten(held["out_axes_flat"]),
+            "static_broadcasted_argnums": tuple(held["static_broadcasted_tuple"]),
+            "donate_argnums": held["donate_tuple"],
+        }
 
 
-def takes_options(function: Function) -> bool:
-    return not _pmap_settings(function)
+@functools.cache
+def _trace_states() -> tuple[Callable[[], object], object]:
+    """Returns the function that tells JAX's current trace, and its answer when nothing is tracing."""
+    with relying_on("jax.extend.core.get_opaque_trace_state", to="tell whether a function is being traced"):
+        from jax.extend.core import get_opaque_trace_state
 
-
-def static_arguments(function: Function) -> tuple[tuple[int, ...], tuple[str, ...]]:
-    """The positions and the names. A position may count from the end."""
-    if pmap := _pmap_settings(function):
-        return tuple(pmap["static_broadcasted_tuple"]), ()
-    settings = _jit_settings(function)
-    return (settings.static_argnums, settings.static_argnames) if settings else ((), ())
-
-
-def _jit_settings(function: Function) -> Any:
-    return getattr(function, "_jit_info", None) if is_jitted(function) else None
-
-
-def _pmap_settings(function: Function) -> Mapping[str, Any]:
-    if not (inspect.isfunction(function) and hasattr(function, "lower")):
-        return {}
-    infer = inspect.getclosurevars(function).nonlocals.get("infer_params")
-    return inspect.getclosurevars(infer).nonlocals if infer else {}
+        with jax.core.eval_context():
+            return get_opaque_trace_state, get_opaque_trace_state()

@@ -1,19 +1,19 @@
-"""MLIR modules through jaxlib's bindings, and HLO through its parser."""
+"""Reads and changes MLIR modules, through jaxlib's bindings."""
 
-import contextlib
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-from jax._src import mesh, sharding_impls
-from jax._src.interpreters import mlir
-from jax._src.lib import jax_mlir_ext  # type: ignore[attr-defined]
-from jax.extend.mlir import ir as ir
-from jax.extend.mlir.dialects import func
 from jax.stages import Lowered
-from jaxlib import _hlo, _jax
+
+from hloscope._compat.private import prepared, relying_on
+
+with relying_on("jax.extend.mlir", to="change a program"):
+    from jax.extend.mlir import ir as ir
+    from jax.extend.mlir.dialects import func
 
 Module = Any
 Operation = Any
@@ -34,20 +34,33 @@ def text_of(module: Module) -> str:
 
 
 def parse(source: str | bytes, context: Any = None) -> Module:
-    """Parses and verifies. Raises `ir.MLIRError`."""
-    return ir.Module.parse(source, context or mlir.make_ir_context())
+    """Parses and verifies a module. Raises `ir.MLIRError` for one that is not valid."""
+    if context is None:
+        with relying_on("jax.interpreters.mlir.make_ir_context", to="parse StableHLO"):
+            from jax.interpreters.mlir import make_ir_context
+
+            context = make_ir_context()
+            ir.Location.unknown(context)  # This fails on anything but a context.
+    return ir.Module.parse(source, context)
 
 
-def copy_of(lowered: Lowered, name: str = "") -> Module:
-    """A module that is ours to change. JAX shares the original with the user's own calls."""
-    module = parse(to_bytes(lowered.compiler_ir()))
-    if name:
-        rename(module, name)
-    return module
+def copy_of(lowered: Lowered) -> Module:
+    """Returns a module that is ours to change. JAX shares the original with the user's own calls."""
+    return parse(to_bytes(lowered.compiler_ir()))
 
 
-def rename(module: Module, name: str) -> None:
-    module.operation.attributes["sym_name"] = ir.StringAttr.get(name, module.context)
+def set_string(module: Module, key: str, value: str) -> None:
+    module.operation.attributes[key] = ir.StringAttr.get(value, module.context)
+
+
+def grid_of(module: Module) -> tuple[int, int]:
+    """Returns the number of replicas, and the number of partitions of each."""
+    attributes = module.operation.attributes
+    replicas, partitions = (
+        attributes[key].value if key in attributes else 1
+        for key in ("mhlo.num_replicas", "mhlo.num_partitions")
+    )
+    return replicas, partitions
 
 
 def function_named(module: Module, name: str) -> Operation:
@@ -74,11 +87,7 @@ def inline_calls(function: Operation, symbols: Any) -> None:
         for call in calls:
             name = ir.FlatSymbolRefAttr(call.attributes["callee"]).value
             inlined.add(name)
-            with ir.InsertionPoint(call), call.location:
-                results = jax_mlir_ext.inlined_func_call(symbols[name].operation, list(call.operands))
-            for old, new in zip(call.results, results, strict=True):
-                old.replace_all_uses_with(new)
-            call.erase()
+            _inline(call, symbols[name].operation)
     # What is left, such as a call with attributes, may still name some of them.
     waiting, kept = [function], set[str]()
     while waiting:
@@ -87,6 +96,17 @@ def inline_calls(function: Operation, symbols: Any) -> None:
             waiting += [symbols[name].operation] if name in symbols else []
     for name in inlined - kept:
         symbols.erase(symbols[name])
+
+
+def _inline(call: Operation, callee: Operation) -> None:
+    with relying_on("jax._src.lib.jax_mlir_ext.inlined_func_call", to="apply a rewrite"):
+        from jax._src.lib import jax_mlir_ext  # type: ignore[attr-defined]
+
+        with ir.InsertionPoint(call), call.location:
+            results = jax_mlir_ext.inlined_func_call(callee=callee, args=list(call.operands))
+        for old, new in zip(call.results, results, strict=True):
+            old.replace_all_uses_with(new)
+    call.erase()
 
 
 def _symbols_in(function: Operation) -> set[str]:
@@ -125,16 +145,37 @@ def print_function(function: Operation) -> str:
 
 def lower_alone(function: Callable[..., Any], structs: Sequence[Any], platforms: Sequence[str]) -> Lowered:
     """Lowers a function of plain arrays, whatever mesh is in force, with its constants inside it."""
-    parameters = mlir.LoweringParameters(hoist_constants_as_args=False)
-    with _neutral_settings():
-        traced = jax.jit(lambda *values: function(*values), keep_unused=True).trace(*structs)
-        lowered: Lowered = traced.lower(lowering_platforms=tuple(platforms), _private_parameters=parameters)
-    return lowered
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+    def lower() -> Lowered:
+        with (
+            jax.enable_x64(x64),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.default_matmul_precision(None),
+        ):
+            traced = jax.jit(lambda *values: function(*values), keep_unused=True).trace(*structs)
+            with relying_on("jax.interpreters.mlir.LoweringParameters", to="apply a rewrite"):
+                from jax.interpreters.mlir import LoweringParameters
+
+                inside = LoweringParameters(hoist_constants_as_args=False)
+                call = prepared(traced.lower, lowering_platforms=tuple(platforms), _private_parameters=inside)
+            return call()  # type: ignore[no-any-return]
+
+    # `jax.set_mesh` refuses to work inside a transformation. A new thread has no mesh and no mapped axes.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(lower).result()
 
 
 def merge(target: Module, source: Module, symbols: Any = None) -> Operation:
-    """Moves the functions of `source` into `target`, and gives its `main`."""
-    return function_named(target, mlir.merge_mlir_modules(target, "hloscope", source, symbols))
+    """Moves the functions of `source` into `target`, and returns the one that was its `main`."""
+    with relying_on("jax.interpreters.mlir.merge_mlir_modules", to="make a change part of a function"):
+        from jax.interpreters.mlir import merge_mlir_modules
+
+        name = merge_mlir_modules(
+            dst_module=target, sym_name="hloscope", src_module=source, dst_symtab=symbols
+        )
+        return function_named(target, name)
 
 
 def call(function: Operation, arguments: Sequence[Value]) -> list[Value]:
@@ -146,34 +187,12 @@ def call(function: Operation, arguments: Sequence[Value]) -> list[Value]:
     return list(func.CallOp(results, function.attributes["sym_name"].value, list(arguments)).results)
 
 
-def parse_hlo(text: str) -> bytes:
-    """Raises `JaxRuntimeError`."""
-    return bytes(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
-
-
-def print_hlo(proto: bytes) -> str:
-    options = _hlo.HloPrintOptions()
-    options.print_large_constants = True  # The parser would fill `{...}` with other values.
-    return str(_hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(options))
-
-
-def hlo_of(module: Module) -> str:
-    return print_hlo(
-        _jax.mlir.mlir_module_to_xla_computation(
-            to_bytes(module), use_tuple_args=False, return_tuple=False
-        ).as_serialized_hlo_module_proto()
-    )
-
-
-@contextlib.contextmanager
-def _neutral_settings() -> Iterator[None]:
-    with (
-        jax.sharding.use_abstract_mesh(mesh.empty_abstract_mesh),
-        sharding_impls._internal_use_concrete_mesh(
-            mesh.empty_concrete_mesh
-        ),  # `set_mesh` refuses while tracing.
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-        jax.default_matmul_precision(None),
+def from_hlo(proto: bytes) -> Module:
+    """Converts HLO that no pass has touched. Tuples among its parameters and results are flattened."""
+    with relying_on(
+        "jax.extend.mlir.hlo_to_stablehlo", to="compile HLO from a dump", expected=jax.errors.JaxRuntimeError
     ):
-        yield
+        from jax.extend.mlir import hlo_to_stablehlo
+
+        code = bytes(hlo_to_stablehlo(computation=proto))
+    return parse(code)

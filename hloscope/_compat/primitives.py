@@ -1,85 +1,123 @@
 """What a primitive that carries a jaxpr needs from JAX's interpreters."""
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import jax
-from jax._src.interpreters import batching, mlir
-from jax._src.interpreters import partial_eval as pe
 from jax.extend import core
 
-from hloscope._compat.mlir import Operation, function_named, ir
+from hloscope._compat.mlir import Module, Operation, function_named, ir
+from hloscope._compat.private import prepared, relying_on
+from hloscope.errors import IncompatibleJax
 
 Jaxpr = Any
 """A closed jaxpr."""
 
-batchers: dict[Any, Any] = batching.fancy_primitive_batchers
+_TO_VMAP = "carry a rewrite through vmap"
 
 
-def batch(jaxpr: Jaxpr, axis: Any, dimensions: Sequence[int | None]) -> tuple[Jaxpr, Sequence[int | None]]:
-    """The batched jaxpr and the batch dimension of each output, which is None where it has none."""
-    return batching.batch_jaxpr2(jaxpr, axis, tuple(dimensions))
+class Destination(NamedTuple):
+    """The module that JAX is lowering a primitive into."""
 
-
-def prune(jaxpr: Jaxpr, outputs: Sequence[bool]) -> tuple[Jaxpr, list[bool]]:
-    """Without what the chosen outputs do not need. Also says which inputs are left."""
-    pruned, used = pe.dce_jaxpr(jaxpr.jaxpr, list(outputs))
-    return core.ClosedJaxpr(pruned, jaxpr.consts), used
-
-
-def register_pruning(primitive: core.Primitive, rule: Callable[[list[bool], Any], Any]) -> None:
-    """`rule` takes the used outputs and the equation. Newer jax passes more between the two."""
-    rules: dict[Any, Any] = pe.dce_rules
-    rules[primitive] = lambda outputs, *rest: rule(outputs, rest[-1])
+    module: Module
+    symbols: Any
+    platforms: Sequence[str]
 
 
 def register_lowering(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
-    mlir.register_lowering(primitive, rule, cacheable=False)
+    with relying_on("jax.interpreters.mlir.register_lowering", to="make a change part of a function"):
+        from jax.interpreters.mlir import register_lowering
+
+        register_lowering(prim=primitive, rule=rule, cacheable=False)
+
+
+def register_batching(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
+    """Makes `rule` the primitive's rule for `vmap`. It takes the axis, the operands and their dimensions."""
+    from jax.interpreters import batching
+
+    try:
+        with relying_on("jax.interpreters.batching.fancy_primitive_batchers", to=_TO_VMAP):
+            batching.fancy_primitive_batchers[primitive] = rule
+    except IncompatibleJax as error:  # The primitive still works, until it meets a vmap.
+        batching.primitive_batchers[primitive] = functools.partial(_refuse, str(error))
+
+
+def batch(jaxpr: Jaxpr, axis: Any, dimensions: Sequence[int | None]) -> tuple[Jaxpr, Sequence[int | None]]:
+    """Returns the batched jaxpr, and the batch dimension of each output or None where it has none."""
+    with relying_on("jax._src.interpreters.batching.batch_jaxpr2", to=_TO_VMAP):
+        from jax._src.interpreters.batching import batch_jaxpr2
+
+        call = prepared(batch_jaxpr2, closed_jaxpr=jaxpr, axis_data=axis, in_axes=tuple(dimensions))
+    result = call()
+    with relying_on("jax._src.interpreters.batching.batch_jaxpr2", to=_TO_VMAP):
+        batched, out_dimensions = result
+        return batched, out_dimensions
+
+
+def register_pruning(primitive: core.Primitive, rule: Callable[[list[bool], Any], Any]) -> None:
+    """Lets JAX drop the primitive's unused outputs. `rule` takes the used outputs and the equation.
+
+    Where JAX does not allow that, the program is still right, and XLA drops them later.
+    """
+    with (
+        contextlib.suppress(IncompatibleJax),
+        relying_on("jax.interpreters.partial_eval.dce_rules", to="drop unused outputs"),
+    ):
+        from jax.interpreters.partial_eval import dce_rules
+
+        rules: dict[Any, Any] = dce_rules
+        rules[primitive] = lambda outputs, *rest: rule(outputs, rest[-1])  # Newer jax passes more between.
+
+
+def prune(jaxpr: Jaxpr, outputs: Sequence[bool]) -> tuple[Jaxpr, list[bool]] | None:
+    """Returns the jaxpr without what the chosen outputs do not need, and which of its inputs are left.
+
+    Returns None where JAX does not allow that.
+    """
+    with (
+        contextlib.suppress(IncompatibleJax),
+        relying_on("jax.interpreters.partial_eval.dce_jaxpr", to="drop unused outputs"),
+    ):
+        from jax.interpreters.partial_eval import dce_jaxpr
+
+        pruned, used = dce_jaxpr(jaxpr=jaxpr.jaxpr, used_outputs=list(outputs))
+        return core.ClosedJaxpr(pruned, jaxpr.consts), used
+    return None
+
+
+def destination_of(context: Any) -> Destination:
+    with relying_on("ModuleContext.symbol_table", to="make a change part of a function"):
+        outer = context.module_context
+        return Destination(outer.module, outer.symbol_table, outer.platforms)
 
 
 def lower_apart(context: Any, jaxpr: Jaxpr, arguments: Sequence[Any]) -> tuple[Any, Operation]:
-    """Lowers a jaxpr as a call to a new function. Gives the results, and the function for us to change."""
-    outer = context.module_context
-    apart = context.replace(module_context=outer.replace(cached_primitive_lowerings={}, lowering_cache={}))
+    """Lowers a jaxpr as a call to a new function. Returns the results, and the function for us to change."""
 
     def rewritten(*values: Any) -> Any:
         return core.jaxpr_as_fun(jaxpr)(*values)
 
-    before = {each.operation for each in outer.module.body.operations}
-    results = mlir.lower_fun(jax.jit(rewritten))(apart, *arguments)
-    if apart.tokens_out is not None:
-        context.set_tokens_out(apart.tokens_out)
-    names = (
-        ir.StringAttr(each.attributes["sym_name"]).value
-        for each in outer.module.body.operations
-        if each.operation not in before
-    )
-    return results, function_named(outer.module, next(n for n in names if n.startswith("rewritten")))
+    # With empty caches, the new function shares no helper function with the code around it.
+    with relying_on("ModuleContext.lowering_cache", to="apply a rewrite"):
+        outer = context.module_context.replace(cached_primitive_lowerings={}, lowering_cache={})
+        apart = context.replace(module_context=outer)
+    with relying_on("jax.interpreters.mlir.lower_fun", to="apply a rewrite"):
+        from jax.interpreters.mlir import lower_fun
+
+        lower = lower_fun(fun=jax.jit(rewritten), multiple_results=True)
+    module = destination_of(context).module
+    before = {each.operation for each in module.body.operations}
+    results = lower(apart, *arguments)
+    with relying_on("LoweringRuleContext.set_tokens_out", to="apply a rewrite"):
+        if apart.tokens_out is not None:
+            context.set_tokens_out(tokens_out=apart.tokens_out)
+    with relying_on("jax.interpreters.mlir.lower_fun", to="apply a rewrite"):
+        added = (each for each in module.body.operations if each.operation not in before)
+        names = [ir.StringAttr(each.attributes["sym_name"]).value for each in added]
+        return results, function_named(module, [name for name in names if name.startswith("rewritten")][0])  # noqa: RUF015
 
 
-def result_types(context: Any) -> list[Any]:
-    """The MLIR types of a primitive's results, which are plain arrays."""
-    return [
-        ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype)) for aval in context.avals_out
-    ]
-
-
-PLACEHOLDER = "hloscope.placeholder"
-"""The target of the custom call that `placeholder` lowers to. Its `backend_config` is the key."""
-
-
-def placeholder(key: int, results: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
-    avals = tuple(jax.core.ShapedArray(each.shape, each.dtype) for each in results)
-    return list(_placeholder.bind(*operands, key=key, avals=avals))
-
-
-def _lower_placeholder(context: Any, *operands: Any, key: int, avals: Any) -> Any:
-    return mlir.custom_call(
-        PLACEHOLDER, result_types=result_types(context), operands=operands, backend_config=str(key)
-    ).results
-
-
-_placeholder = core.Primitive("hloscope_placeholder")
-_placeholder.multiple_results = True
-_placeholder.def_abstract_eval(lambda *operands, key, avals: avals)
-register_lowering(_placeholder, _lower_placeholder)
+def _refuse(message: str, /, *args: Any, **params: Any) -> NoReturn:
+    raise IncompatibleJax(message)

@@ -1,30 +1,56 @@
-"""JAX's profiler, with no files and no conversion for TensorBoard."""
+"""Records a trace with JAX's profiler."""
 
+import contextlib
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
 import jax
-from jaxlib._profiler import ProfilerSession
 
-from hloscope.errors import HloscopeError
+from hloscope._compat.private import incompatible, relying_on
+from hloscope.errors import HloscopeError, IncompatibleJax
+
+_TAKEN = (
+    "JAX's profiler is already running, and a process has only one. Profile again after it has stopped, or "
+    "attach the trace that it writes."
+)
 
 
 def record(work: Callable[[], None]) -> bytes:
-    """The serialized `XSpace` of what runs during `work`."""
+    """Returns the serialized `XSpace` of what runs during `work`."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
     options.enable_hlo_proto = False
+    if is_taken(options):
+        raise HloscopeError(_TAKEN)
+    with tempfile.TemporaryDirectory(prefix="hloscope-") as folder:
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(jax.profiler.trace(folder, profiler_options=options))
+            except RuntimeError as error:
+                if "already" not in str(error).lower():
+                    raise
+                raise HloscopeError(_TAKEN) from None
+            work()
+        for trace in Path(folder).rglob("*.xplane.pb"):
+            return trace.read_bytes()
+    raise incompatible("jax.profiler.trace", "profile a program", "it wrote no .xplane.pb file")
+
+
+def is_taken(options: jax.profiler.ProfileOptions) -> bool:
+    """Says whether the profiler is seen to be running, for a profiler server or anyone else.
+
+    `jax.profiler.trace` notices only its own traces. Beside another it fails at its end, and from then on.
+    """
     try:
-        ProfilerSession(options).stop()  # A second session starts with no complaint, and fails at its end.
-    except jax.errors.JaxRuntimeError as error:
-        if "ALREADY_EXISTS" not in str(error):
-            raise
-        raise HloscopeError(
-            "JAX's profiler is already running, and a process has only one. Profile again after it has "
-            "stopped, or attach the trace that it writes."
-        ) from None
-    session = ProfilerSession(options)
-    try:
-        work()
-    finally:
-        trace: bytes = session.stop()
-    return trace
+        with relying_on(
+            "jaxlib._profiler.ProfilerSession",
+            to="tell whether the profiler is in use",
+            expected=jax.errors.JaxRuntimeError,
+        ):
+            from jaxlib._profiler import ProfilerSession
+
+            ProfilerSession(options).stop()
+    except (jax.errors.JaxRuntimeError, IncompatibleJax) as error:
+        return "ALREADY_EXISTS" in str(error)
+    return False

@@ -7,11 +7,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.mlir import hlo_to_stablehlo
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Lowered
 
-from hloscope._compat import compiling, mlir
+from hloscope._compat import mlir
+from hloscope._compat.lowerings import with_module
 
 Struct = jax.ShapeDtypeStruct
 
@@ -27,18 +27,6 @@ class Call:
     results: Sequence[Struct]
     devices: int
     options: dict[str, Any]
-
-
-def start_backend(devices: int, x64: bool) -> None:
-    """For a process that has not used jax yet."""
-    jax.config.update("jax_num_cpu_devices", devices)
-    jax.config.update("jax_enable_x64", x64)
-    compiling.load_lapack()
-
-
-def stablehlo_from(proto: bytes) -> mlir.Module:
-    """For HLO that no pass has touched. Tuples among its parameters and results are flattened."""
-    return mlir.parse(hlo_to_stablehlo(proto))
 
 
 def make_main(module: mlir.Module, entry: str) -> None:
@@ -69,7 +57,7 @@ def lowered_as(module: mlir.Module, call: Call, donated: Sequence[int]) -> Lower
 
     jitted = jax.jit(stub, keep_unused=True, donate_argnums=donated, compiler_options=call.options)
     with warnings.catch_warnings(action="ignore"):  # The stub has no use for what is donated.
-        return compiling.with_module(jitted.lower(*call.arguments), module)
+        return with_module(jitted.lower(*call.arguments), module)
 
 
 def carrier(call: Call, split: Sequence[bool]) -> Lowered:

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 from jax.stages import Compiled
 
-from hloscope._compat import compiling
+from hloscope._compat import hook, lowerings
 from hloscope.compare.diff import diff
 from hloscope.errors import InputError
 from hloscope.experiment import hosts
@@ -70,7 +70,7 @@ def attempt(
 
 
 def compiled_with(original: Original, changes: tuple[Change, ...], progress: Progress) -> Candidate:
-    plan = plan_of(changes, compiling.own_options(original.program.lowered))
+    plan = plan_of(changes, partial(lowerings.own_options, original.program.lowered))
     if not changes:
         outcome = Outcome((), "no difference", compiled=original.timeline.final)
         return Candidate(plan, original.compiled, outcome)
@@ -138,7 +138,7 @@ def _compile(candidate: Candidate, original: Original, progress: Progress) -> Ca
 
     progress("Compiling", None)
     start = time.perf_counter()
-    compiled = compiling.compile_afresh(lowered, plan.options, swap)
+    compiled = hook.compile_swapped(lowered, plan.options, swap)
     seconds = time.perf_counter() - start
     return Candidate(plan, compiled, candidate.outcome).with_outcome(
         *filter(None, [note]),

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hloscope.errors import HloscopeError
+from hloscope.errors import HloscopeError, IncompatibleJax
 from hloscope.progress import Progress, silent
 from hloscope.records.atomic import write_atomically
 
@@ -99,7 +99,7 @@ def call_in_child(
         finally:
             _idle.append(child) if warm and reusable else child.end()
     if not succeeded:
-        raise ChildFailed(value)
+        raise value if isinstance(value, IncompatibleJax) else ChildFailed(value)
     return value  # type: ignore[no-any-return]
 
 
@@ -139,6 +139,8 @@ def _serve() -> None:
         try:
             # A thread that is left is running a program that never ends.
             result = (True, function(*args), threading.active_count() == 1)
+        except IncompatibleJax as error:  # As a `ChildFailed` it would be blamed on the program.
+            result = (False, error, False)
         except Exception as error:
             result = (False, str(error) or type(error).__name__, False)
         write_atomically(folder / "result", pickle.dumps(result))

@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 
 from hloscope._compat import compiling
-from hloscope._compat.options import option_names
+from hloscope._compat.options import objection_to, option_names
 from hloscope.errors import HloscopeError
 from hloscope.formats.dump.names import Step, parse_name
 from hloscope.ir.timeline import Timeline
@@ -18,17 +18,15 @@ from hloscope.rewrites.catalogue import suggestion
 
 def check_options(options: Mapping[str, Setting], timeline: Timeline) -> None:
     for name, value in options.items():
-        try:
-            compiling.check_option(name, value)
-        except jax.errors.JaxRuntimeError as error:
-            raise refusal(name, value, error) from None
+        if objection := objection_to(name, value):
+            raise refusal(name, value, objection)
     check_pass_names(options, timeline, _all_passes)
 
 
-def refusal(name: str, value: Setting, error: Exception) -> HloscopeError:
-    if "No such compile option" in str(error):
+def refusal(name: str, value: Setting, objection: str) -> HloscopeError:
+    if "No such compile option" in objection:
         return HloscopeError(f"XLA has no option {name!r}.{suggestion(name, option_names())}")
-    return HloscopeError(f"XLA does not take {name}={value!r}: {error}")
+    return HloscopeError(f"XLA does not take {name}={value!r}: {objection}")
 
 
 def check_pass_names(

@@ -4,23 +4,25 @@ import contextlib
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 from jax.stages import Compiled
 
 from hloscope._compat import compiling
 from hloscope.analysis.loops import trip_count
-from hloscope.errors import HloscopeError
+from hloscope.errors import HloscopeError, IncompatibleJax
 from hloscope.experiment import hosts, timing
 from hloscope.experiment.checking import Checker
 from hloscope.experiment.closeness import epsilon_of
 from hloscope.experiment.inputs import Sample, generated, samples_for
-from hloscope.experiment.rehearsal import Rehearsal
-from hloscope.experiment.runner import Runner, peak_bytes, runner_of
+from hloscope.experiment.runner import Runner, devices_of, peak_bytes, runner_of
 from hloscope.ir.timeline import Timeline
 from hloscope.lowering.program import Program
 from hloscope.progress import Progress
+
+if TYPE_CHECKING:
+    from hloscope.experiment.rehearsal import Rehearsal
 
 _TF32_EPSILON = 2.0**-10
 _WITHOUT_LIBRARY_FUSIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
@@ -47,9 +49,19 @@ class Original:
             yield
 
     @cached_property
+    def devices(self) -> list[Any]:
+        return devices_of(self.compiled)
+
+    @property
+    def platform(self) -> str:
+        """The kind of device that the program runs on: "cpu", "gpu" or "tpu"."""
+        return str(self.devices[0].platform)
+
+    @cached_property
     def inputs(self) -> list[jax.Array]:
         """The flat arguments, on the device."""
-        leaves = self.program.leaves
+        if isinstance(leaves := self.program.leaves, IncompatibleJax):
+            raise leaves
         if any(isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in leaves):
             raise HloscopeError("An argument has been donated or deleted since the capture. Capture again.")
         if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in leaves):
@@ -68,15 +80,15 @@ class Original:
         return first if first > 1 else timing.time_call(self.runner, self.inputs)
 
     @cached_property
-    def rehearsal(self) -> Rehearsal:
-        return Rehearsal(self.inputs, self.compile_seconds, self.run_seconds)
+    def rehearsal(self) -> "Rehearsal":
+        from hloscope.experiment.rehearsal import Rehearsal  # It needs more of jax than capture does.
+
+        return Rehearsal(self.inputs, self.devices, self.compile_seconds, self.run_seconds)
 
     @cached_property
     def epsilon(self) -> float:
         module = self.timeline[0].module
-        coarse_dots = compiling.platform_of(self.program.lowered) != "cpu" and any(
-            i.kind == "matmul" for i in module
-        )
+        coarse_dots = self.platform != "cpu" and any(each.kind == "matmul" for each in module)
         return max(epsilon_of(module), _TF32_EPSILON if coarse_dots else 0)
 
     @cached_property
@@ -87,10 +99,8 @@ class Original:
 
     def obstacle(self, changed: Compiled) -> str:
         """Why the two programs cannot be run here, if they cannot."""
-        platform = compiling.platform_of(self.program.lowered)
-        devices = changed.runtime_executable().local_devices()  # type: ignore[union-attr]
-        memory = (devices[0].memory_stats() or {}).get("bytes_limit")
-        if platform == "cpu" and hasattr(os, "sysconf"):
+        memory = (self.devices[0].memory_stats() or {}).get("bytes_limit")
+        if self.platform == "cpu" and hasattr(os, "sysconf"):
             memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         needed = max(peak_bytes(self.compiled) or 0, peak_bytes(changed) or 0)
         is_too_large = any(hosts.gather("weighing the program", bool(memory and 2 * needed > memory)))

@@ -7,7 +7,6 @@ from hloscope._compat.profiling import record
 from hloscope.analysis.execution import execution_of
 from hloscope.analysis.timing.attribution import profile_from
 from hloscope.analysis.timing.profile import Profile
-from hloscope.errors import HloscopeError
 from hloscope.experiment import hosts, timing
 from hloscope.experiment.original import Original
 from hloscope.experiment.peaks import device_name, peaks_of
@@ -23,7 +22,7 @@ _MAX_EVENTS = 20_000
 
 def profile_of(original: Original, progress: Progress = silent) -> Profile:
     """The mean of as many calls as fit in half a second. Donated arguments are copied for each."""
-    device = original.compiled.runtime_executable().local_devices()[0]  # type: ignore[union-attr]
+    device = original.devices[0]
     with original.in_force():
         profile = _measured(original, progress)
     with timing.LOCK:
@@ -32,12 +31,9 @@ def profile_of(original: Original, progress: Progress = silent) -> Profile:
 
 
 def line_shares(original: Original, progress: Progress) -> dict[str, float]:
-    """Each Python line's part of the time, as the first process saw it. Empty if the profiler is taken."""
-    try:
-        with hosts.all_or_none():
-            profile = _measured(original, progress)
-    except HloscopeError:
-        return {}
+    """Returns each Python line's part of the time, as the first process saw it."""
+    with hosts.all_or_none():
+        profile = _measured(original, progress)
     shares = {str(line.source): line.seconds / profile.wall_seconds for line in profile.lines if line.source}
     return hosts.gather("ranking the lines", shares)[0]
 

@@ -9,7 +9,9 @@ from typing import Any
 import jax
 from jax.stages import Lowered
 
-from hloscope._compat import compiling
+from hloscope._compat import jobs, lowerings
+from hloscope._compat.hook import Swap
+from hloscope.errors import IncompatibleJax
 from hloscope.experiment import hosts
 from hloscope.experiment.child import ChildFailed, call_in_child
 from hloscope.experiment.inputs import Sample, inputs_of
@@ -30,6 +32,7 @@ class Rehearsal:
     """The original's times set the limits."""
 
     given: Sequence[jax.Array]
+    devices: Sequence[Any]
     compile_seconds: float
     run_seconds: float
 
@@ -37,19 +40,16 @@ class Rehearsal:
         self,
         lowered: Lowered,
         options: Mapping[str, Any],
-        swap: compiling.Swap | None,
+        swap: Swap | None,
         samples: Sequence[Sample],
         progress: Progress,
     ) -> str:
-        """Raises `ChildFailed` for a crash or a hang. Gives a note on what could not be tried."""
-        if reason := _unfit(lowered):
-            return f"It ran unguarded: {reason}."
-        job = compiling.job_of(lowered, options, swap)
-        runs = samples if len(job.device_ids) == 1 else ()
+        """Raises `ChildFailed` for a crash or a hang. Returns a note on what could not be tried."""
+        runs = samples if len(self.devices) == 1 else ()
         limit = 5 + 100 * self.run_seconds
-        finished = self._count_finished(job, lowered, runs, limit, progress)
+        finished = self._count_finished(lowered, options, swap, runs, limit, progress)
         if isinstance(finished, str):
-            return f"It ran unguarded: {finished}."
+            return f"It ran unguarded: {finished.rstrip('.')}."
         if finished < len(runs):
             raise ChildFailed(
                 f"on {runs[finished].name} it had not finished after {limit:.0f} s, and was stopped"
@@ -59,12 +59,12 @@ class Rehearsal:
         )
 
     def ending(self, lowered: Lowered, samples: Sequence[Sample], progress: Progress) -> list[Sample]:
-        """Those on which the original is seen to end. A loop that waits for a value may never see it."""
-        if _unfit(lowered) or (job := compiling.job_of(lowered, {})).device_ids[1:]:
+        """Returns the samples on which the original is seen to end. On others a loop may wait for ever."""
+        if len(self.devices) > 1:
             return []
         ending, waiting = [], list(samples)
         while waiting:
-            finished = self._count_finished(job, lowered, waiting, 0.5 + 20 * self.run_seconds, progress)
+            finished = self._count_finished(lowered, {}, None, waiting, 0.5 + 20 * self.run_seconds, progress)
             if isinstance(finished, str):
                 break
             ending += waiting[:finished]
@@ -73,15 +73,22 @@ class Rehearsal:
 
     def _count_finished(
         self,
-        job: compiling.Job,
         lowered: Lowered,
+        options: Mapping[str, Any],
+        swap: Swap | None,
         samples: Sequence[Sample],
         limit: float,
         progress: Progress,
     ) -> int | str:
-        """Or else the reason why the child could not tell."""
-        arguments = (compiling.main_arguments(lowered, inputs_of(sample, self.given)) for sample in samples)
+        """Compiles the program in a child, and runs it on one sample after another.
+
+        Returns how many of them ended within `limit` seconds each, or why no child could try them.
+        """
         try:
+            if reason := _unfit(lowered):
+                return reason
+            job = jobs.job_of(lowered, self.devices, options, swap)
+            arguments = (lowerings.main_arguments(lowered, inputs_of(each, self.given)) for each in samples)
             return call_in_child(
                 _compile_and_run,
                 job,
@@ -93,6 +100,8 @@ class Rehearsal:
                 warm=True,
                 platform=job.platform,
             )
+        except IncompatibleJax as error:
+            return str(error)
         except ChildFailed as error:
             for pattern, reason in _LIMITS_OF_A_CHILD.items():
                 if re.search(pattern, str(error)):
@@ -101,16 +110,16 @@ class Rehearsal:
 
 
 def _unfit(lowered: Lowered) -> str:
-    """Why no child can run it, if none can."""
-    if compiling.platform_of(lowered) not in ("cpu", "cuda"):
+    """Returns why no child can run the program, or "" if one can."""
+    if lowerings.platform_of(lowered) not in ("cpu", "cuda"):
         return "a second process cannot open the device"
     if hosts.are_several():
         return "it spans several processes"
-    return "its callbacks exist only in this process" if compiling.has_host_effects(lowered) else ""
+    return "its callbacks exist only in this process" if lowerings.has_host_effects(lowered) else ""
 
 
-def _compile_and_run(job: compiling.Job, runs: list[list[Any]], limit: float) -> int:
-    execute = compiling.load_job(job)
+def _compile_and_run(job: jobs.Job, runs: list[list[Any]], limit: float) -> int:
+    execute = jobs.load_job(job)
     pool = concurrent.futures.ThreadPoolExecutor(1)
     for number, inputs in enumerate(runs):
         try:

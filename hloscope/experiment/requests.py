@@ -23,7 +23,7 @@ def settle(original: Original, requests: Sequence[Change | Recipe]) -> tuple[Cha
     changes = named_by_site(requests, original.timeline, lowered)
     barriers = any(isinstance(each, Rewrite) and rule_of(each).adds_barriers for each in changes)
     disabled = str(merged_options(changes).get("xla_disable_hlo_passes"))
-    if barriers and compiling.drops_barriers(lowered) and _BARRIER_REMOVER not in disabled:
+    if barriers and compiling.drops_barriers(original.platform) and _BARRIER_REMOVER not in disabled:
         return (*changes, Options(xla_disable_hlo_passes=_BARRIER_REMOVER))
     return changes
 

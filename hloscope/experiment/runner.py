@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.stages import Compiled
 
 from hloscope.experiment import hosts
@@ -29,6 +28,13 @@ def runner_of(compiled: Compiled, *, consumes_all: bool = False) -> Runner:
     return prepare
 
 
+def devices_of(compiled: Compiled) -> list[Any]:
+    """Returns the devices of this process that the program runs on, in the order of their ids."""
+    shardings = jax.tree.leaves((compiled.input_shardings, compiled.output_shardings))
+    devices = {device for each in shardings for device in each.addressable_devices}
+    return sorted(devices, key=lambda device: device.id) or jax.local_devices()[:1]
+
+
 def run(runner: Runner, inputs: Sequence[jax.Array]) -> list[Any]:
     """The flat outputs, on the host."""
     return [to_host(each) for each in jax.tree.leaves(runner(inputs)())]
@@ -38,6 +44,8 @@ def to_host(array: Any) -> Any:
     """The whole of it, so that every process that holds a part sees the same values."""
     array = jax.random.key_data(array) if is_key(array) else array
     if isinstance(array, jax.Array) and not (array.is_fully_addressable or array.is_fully_replicated):
+        from jax.experimental import multihost_utils
+
         hosts.gather("collecting an array", None)
         array = multihost_utils.process_allgather(array, tiled=True)
     return np.asarray(array)

@@ -8,7 +8,9 @@ from pathlib import Path
 import jax
 from jax.stages import Compiled, Lowered
 
-from hloscope._compat import compiling
+from hloscope._compat.compiling import compile_afresh
+from hloscope._compat.lowerings import module_name
+from hloscope._compat.options import objection_to
 from hloscope.errors import HloscopeError
 from hloscope.formats.dump.names import GENERATED_CODE
 from hloscope.formats.dump.timelines import read_timelines
@@ -19,10 +21,22 @@ from hloscope.ir.timeline import File, Snapshot, Timeline
 def capture_timeline(lowered: Lowered) -> tuple[Timeline, Compiled]:
     with tempfile.TemporaryDirectory(prefix="hloscope-") as folder:
         try:
-            compiled = compiling.compile_afresh(lowered, dump_options(folder))
+            compiled = _compile_dumping(lowered, folder)
         except jax.errors.JaxRuntimeError as error:
             raise HloscopeError(f"XLA cannot compile this function: {error}") from error
-        return timeline_in(folder, compiling.module_name(lowered), lowered.as_text(debug_info=True)), compiled
+        return timeline_in(folder, module_name(lowered), lowered.as_text(debug_info=True)), compiled
+
+
+def _compile_dumping(lowered: Lowered, folder: str) -> Compiled:
+    options = dump_options(folder)
+    try:
+        return compile_afresh(lowered, options)
+    except jax.errors.JaxRuntimeError:
+        # Another XLA may lack one of the options. That costs a part of the dump, and not all of it.
+        taken = {name: value for name, value in options.items() if not objection_to(name, value)}
+        if taken == options:
+            raise
+    return compile_afresh(lowered, taken)
 
 
 def dump_options(folder: str) -> dict[str, str | bool]:

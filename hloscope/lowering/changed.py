@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import jax
 from jax.stages import Compiled, Lowered
 
-from hloscope._compat import compiling, jitting, wrappers
+from hloscope._compat import hook, jitting, lowerings, wrappers
 from hloscope.errors import HloscopeError
 from hloscope.lowering import primitive, stages
 from hloscope.lowering.edited_call import edited
@@ -40,7 +40,7 @@ class Outermost:
 
 def changed_function(function: Any, changes: tuple[Change, ...]) -> Function:
     if isinstance(function, Lowered):
-        plan = plan_of(changes, compiling.own_options(function))
+        plan = plan_of(changes, functools.partial(lowerings.own_options, function))
         return fixed_function(_compile(function, plan, None, (), {}))
     if wrappers.is_wrapper(function):
         inner = changed_function(wrappers.inner_jit(function), changes)
@@ -48,10 +48,10 @@ def changed_function(function: Any, changes: tuple[Change, ...]) -> Function:
     if not callable(function) or isinstance(function, Compiled):
         raise HloscopeError(f"A recipe applies to a function, and not to a {type(function).__name__}.")
     staged = jitting.staged(function)
-    plan = plan_of(changes, jitting.options_of(staged))
+    plan = plan_of(changes, lambda: dict(jitting.settings_of(staged).options))
     if plan.is_plain:
         return stages.with_rewrites(staged, plan, {}) if plan.rewrites else staged  # type: ignore[no-any-return]
-    if plan.edit or plan.uses_hook or not jitting.takes_options(staged):
+    if plan.edit or plan.uses_hook or jitting.is_pmapped(staged):
         direct = _ahead_of_time(staged, plan)
     else:
         direct = stages.with_rewrites(staged, plan, plan.options)
@@ -95,7 +95,8 @@ def _ahead_of_time(function: Any, plan: Plan) -> Function:
     """Keeps its executables to itself: JAX's caches would serve them in place of the unchanged program."""
     by_signature: dict[Any, Compiled] = {}
     latest: dict[Any, Compiled] = {}
-    has_static = any(jitting.static_arguments(function))
+    settings = jitting.settings_of(function)
+    has_static = bool(settings.static_positions or settings.static_names)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         static, positional, named = split_static(function, args, kwargs) if has_static else ((), args, kwargs)
@@ -117,5 +118,5 @@ def _ahead_of_time(function: Any, plan: Plan) -> Function:
 def _compile(original: Lowered, plan: Plan, function: Any, args: Any, kwargs: Any) -> Compiled:
     lowered, steps = stages.change_stablehlo(original, plan, function, args, kwargs)
     swap, later_steps = stages.change_hlo(lowered, plan)
-    primitive.warn_of_misses(steps + later_steps, compiling.module_name(original))
-    return compiling.compile_afresh(lowered, plan.options, swap)
+    primitive.warn_of_misses(steps + later_steps, lowerings.module_name(original))
+    return hook.compile_swapped(lowered, plan.options, swap)

@@ -1,5 +1,6 @@
 """Calls edited StableHLO from inside another `jit`, or an export."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -7,7 +8,7 @@ import jax
 from jax.extend import core
 from jax.interpreters import ad
 
-from hloscope._compat import compiling, mlir, primitives
+from hloscope._compat import lowerings, mlir, primitives
 from hloscope.errors import HloscopeError
 from hloscope.lowering import edits
 from hloscope.lowering.program import split_static
@@ -15,26 +16,28 @@ from hloscope.records.changes import Edit
 
 
 def edited(function: Any, edit: Edit) -> Callable[..., Any]:
-    """`function` is jitted or pmapped."""
+    """Returns a function that runs the edit in the place of `function`, which is jitted or pmapped."""
+    _register_rules()
 
     def call(*args: Any, **kwargs: Any) -> Any:
         lowered = function.lower(*args, **kwargs)
-        if compiling.has_host_effects(lowered):
+        if lowerings.has_host_effects(lowered):
             raise HloscopeError(
                 "A text edit of a program with callbacks runs only when it is called directly."
             )
         edits.require_original(edit, lowered)
-        operands = compiling.main_arguments(
+        operands = lowerings.main_arguments(
             lowered, jax.tree.leaves(split_static(function, args, kwargs)[1:])
         )
-        return lowered.out_tree.unflatten(_p.bind(*operands, edit=edit, original=lowered))
+        results = tuple(jax.make_jaxpr(lambda: function(*args, **kwargs))().out_avals)
+        return lowered.out_tree.unflatten(_p.bind(*operands, edit=edit, original=lowered, results=results))
 
     return call
 
 
-def _lower(context: Any, *operands: Any, edit: Edit, original: Any) -> Any:
-    outer = context.module_context
-    main = mlir.merge(outer.module, edits.stablehlo_of(edit, original, outer.context), outer.symbol_table)
+def _lower(context: Any, *operands: Any, edit: Edit, original: Any, results: Any) -> Any:
+    outer = primitives.destination_of(context)
+    main = mlir.merge(outer.module, edits.stablehlo_of(edit, original, outer.module.context), outer.symbols)
     return mlir.call(main, operands)
 
 
@@ -48,7 +51,12 @@ def _refuse(*args: Any, **params: Any) -> NoReturn:
 _p = core.Primitive("hloscope_edited")
 _p.multiple_results = True
 _p.def_impl(_refuse)  # A direct call runs the compiled edit, so only a transformation gets here.
-_p.def_abstract_eval(lambda *_, edit, original: compiling.result_avals(original))
-ad.primitive_jvps[_p] = _refuse
-primitives.batchers[_p] = _refuse
-primitives.register_lowering(_p, _lower)
+_p.def_abstract_eval(lambda *_, edit, original, results: results)
+
+
+@functools.cache
+def _register_rules() -> None:
+    """Waits for the first edit, so that a jax which refuses these rules can still make other changes."""
+    ad.primitive_jvps[_p] = _refuse
+    primitives.register_batching(_p, _refuse)
+    primitives.register_lowering(_p, _lower)

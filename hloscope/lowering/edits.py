@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from jax.stages import Lowered
 
-from hloscope._compat import mlir
+from hloscope._compat import hlo, mlir
 from hloscope.errors import HloscopeError, InputError
 from hloscope.ir.brackets import STRING
 from hloscope.records.changes import Edit
@@ -68,7 +68,7 @@ def hlo_of(edit: Edit, original: str) -> bytes:
         return match[0][: match.start(3) - match.start()] + value + ")"
 
     try:
-        return mlir.parse_hlo(_CONSTANT.sub(restore, text))
+        return hlo.parse(_CONSTANT.sub(restore, text))
     except jax.errors.JaxRuntimeError as error:
         place = re.search(r"(\d+):\d+: error: (.*)", str(error))
         raise InputError(FILE, place and int(place[1]), place[2] if place else str(error)) from None

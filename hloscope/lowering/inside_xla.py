@@ -3,12 +3,12 @@
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax.stages import Lowered
 
-from hloscope._compat import mlir
-from hloscope._compat.primitives import PLACEHOLDER
+from hloscope._compat import hlo, mlir
+from hloscope._compat.lowerings import with_module
 from hloscope.errors import HloscopeError
 from hloscope.formats.reader import ModuleReader
 from hloscope.ir.module import Module
@@ -16,6 +16,7 @@ from hloscope.lowering.replacements import lowered_replacement
 from hloscope.lowering.steps import Step
 from hloscope.rewrites.graph import Graph
 from hloscope.rewrites.places import Namer, selects
+from hloscope.rewrites.reuse import PLACEHOLDER
 from hloscope.rewrites.rewrite import Rewrite, rule_of
 from hloscope.rewrites.rule import ChangeError, Match
 from hloscope.rewrites.sites import site_of
@@ -108,7 +109,8 @@ def _replacement(match: Match, platform: str, optimize: Optimize | None) -> Modu
     module = mlir.copy_of(lowered)
     with module.context:
         mlir.inline_calls(mlir.function_named(module, "main"), mlir.ir.SymbolTable(module.operation))
-    return _read(mlir.hlo_of(module))
+    computation: Any = with_module(lowered, module).compiler_ir("hlo")
+    return _read(hlo.text_of(computation.as_serialized_hlo_module_proto()))
 
 
 def _read(text: str) -> Module:

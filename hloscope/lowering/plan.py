@@ -1,9 +1,10 @@
 """A recipe's changes, sorted by the stage of compilation that each belongs to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hloscope.errors import HloscopeError
-from hloscope.records.changes import Change, Edit, Setting, is_compiled, merged_options
+from hloscope.records.changes import Change, Edit, Options, Setting, is_compiled, merged_options
 from hloscope.rewrites.rewrite import Rewrite, rule_of
 
 
@@ -27,7 +28,9 @@ class Plan:
         return not (self.edit or self.options or self.uses_hook)
 
 
-def plan_of(changes: tuple[Change, ...], own_options: dict[str, Setting] | None = None) -> Plan:
+def plan_of(changes: tuple[Change, ...], own_options: Callable[[], dict[str, Setting]] = dict) -> Plan:
+    """Sorts the changes. `own_options` reads the function's options, and is called only if they matter."""
+    has_options = any(isinstance(each, Options) for each in changes)
     rewrites = [each for each in changes if isinstance(each, Rewrite)]
     edits = [each for each in changes if isinstance(each, Edit)]
     for rewrite in rewrites:
@@ -45,7 +48,7 @@ def plan_of(changes: tuple[Change, ...], own_options: dict[str, Setting] | None 
     return Plan(
         edit=None if compiled else edit,
         rewrites=tuple(each for each in rewrites if not each.inside_xla),
-        options=merged_options(changes, own_options),
+        options=merged_options(changes, own_options()) if has_options else {},
         inside_xla=tuple(each for each in rewrites if each.inside_xla),
         compiled_edit=edit if compiled else None,
     )

@@ -18,6 +18,7 @@ from jax.extend import core
 from jax.interpreters import ad
 
 from hloscope._compat import mlir, primitives
+from hloscope.errors import IncompatibleJax
 from hloscope.lowering.splicing import Splicer
 from hloscope.lowering.steps import Step, Stepper, apply_all
 from hloscope.lowering.tracing import trace
@@ -55,7 +56,8 @@ _watcher: ContextVar[list[Step] | None] = ContextVar("watcher", default=None)
 
 
 def rewritten(function: Callable[..., Any], rewrites: tuple[Rewrite, ...]) -> Callable[..., Any]:
-    """A function to put inside a `jit`."""
+    """Returns `function` with the rewrites, in a form to put inside a `jit`."""
+    _register_rules()
 
     @functools.wraps(function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -90,7 +92,7 @@ def _bind(descent: Descent, function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _lower(context: Any, *arguments: Any, jaxpr: primitives.Jaxpr, descent: Descent) -> Any:
-    origin, outer = descent.origin, context.module_context
+    origin, outer = descent.origin, primitives.destination_of(context)
     results, function = primitives.lower_apart(context, jaxpr, arguments)
     names = descent.argument_names
     leading = len(mlir.body_of(function).arguments) - len(names)  # Tokens and hoisted constants.
@@ -98,7 +100,7 @@ def _lower(context: Any, *arguments: Any, jaxpr: primitives.Jaxpr, descent: Desc
         outer.module,
         function,
         outer.platforms,
-        symbols=outer.symbol_table,
+        symbols=outer.symbols,
         argument_names=("",) * leading + names,
     )
     if not descent.derived:
@@ -120,6 +122,8 @@ def _original_steps(origin: Origin, platforms: Sequence[str]) -> list[Step] | No
         structs = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in origin.jaxpr.in_avals]
         try:
             module = mlir.copy_of(mlir.lower_alone(core.jaxpr_as_fun(origin.jaxpr), structs, platforms))
+        except IncompatibleJax:
+            raise
         except Exception:
             return None
         _record(
@@ -191,7 +195,9 @@ def _prune(outputs: list[bool], equation: Any) -> Any:
     if not any(outputs) and not equation.effects:
         return [False] * len(equation.invars), None
     descent = equation.params["descent"] if all(outputs) else equation.params["descent"].derive()
-    jaxpr, inputs = primitives.prune(equation.params["jaxpr"], outputs)
+    if (pruned := primitives.prune(equation.params["jaxpr"], outputs)) is None:
+        return [True] * len(equation.invars), equation
+    jaxpr, inputs = pruned
     names = tuple(name for name, used in zip(descent.argument_names, inputs, strict=False) if used)
     return inputs, equation.replace(
         invars=[each for each, used in zip(equation.invars, inputs, strict=True) if used],
@@ -214,8 +220,13 @@ _p = core.Primitive("hloscope_rewritten")
 _p.multiple_results = True
 _p.def_impl(_run)
 _p.def_effectful_abstract_eval(lambda *_, jaxpr, descent: (jaxpr.out_avals, jaxpr.effects))
-ad.primitive_jvps[_p] = _jvp
-ad.primitive_transposes[_p] = _transpose
-primitives.batchers[_p] = _batch
-primitives.register_pruning(_p, _prune)
-primitives.register_lowering(_p, _lower)
+
+
+@functools.cache
+def _register_rules() -> None:
+    """Waits for the first rewrite, so that a jax which refuses these rules can still make other changes."""
+    ad.primitive_jvps[_p] = _jvp
+    ad.primitive_transposes[_p] = _transpose
+    primitives.register_batching(_p, _batch)
+    primitives.register_pruning(_p, _prune)
+    primitives.register_lowering(_p, _lower)

@@ -11,7 +11,7 @@ import jax
 from jax.stages import Compiled, Lowered, Traced
 
 from hloscope._compat import jitting, wrappers
-from hloscope.errors import HloscopeError
+from hloscope.errors import HloscopeError, IncompatibleJax
 from hloscope.ir.source import Source, own_line
 
 
@@ -22,8 +22,11 @@ class Program:
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     lowered: Lowered
-    leaves: list[Any]
-    """The arguments that are not static, flattened. A `ShapeDtypeStruct` stands for one with no value."""
+    leaves: list[Any] | IncompatibleJax
+    """The arguments that are not static, flattened. A `ShapeDtypeStruct` stands for one with no value.
+
+    Where this jax does not tell which arguments are static, the program can be viewed, and not run.
+    """
     mesh: Any
     x64: bool
     wrapper: Callable[..., Any] | None = None
@@ -43,10 +46,11 @@ class Program:
 
 
 def lower_program(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Program:
-    if not jitting.is_eager():
-        raise HloscopeError(
-            "hloscope was called inside jit, grad or vmap. Call it outside, with the whole function."
-        )
+    with contextlib.suppress(IncompatibleJax):  # Capture needs this test only to catch a mistake.
+        if not jitting.is_eager():
+            raise HloscopeError(
+                "hloscope was called inside jit, grad or vmap. Call it outside, with the whole function."
+            )
     if isinstance(function, Compiled):
         raise HloscopeError(
             "This function is compiled already. Pass the function itself, or its `.lower(...)`."
@@ -54,30 +58,26 @@ def lower_program(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
     wrapper = function if wrappers.is_wrapper(function) else None
     if isinstance(function, Lowered | Traced):
         staged, lowered = None, function.lower() if isinstance(function, Traced) else function
-        leaves = _leaves_for(lowered, args, kwargs)
     elif callable(function):
         staged, args, kwargs, lowered = _lower(function, args, kwargs)
-        leaves = jax.tree.leaves(split_static(staged, args, kwargs)[1:])
     else:
         raise HloscopeError(
             f"Expected a function, and got a {type(function).__name__}. For a path, use hloscope.load."
         )
-    # The user may go on to donate these, and the session must outlive that.
-    infos = jax.tree.leaves(lowered.args_info)
-    leaves = [
-        leaf.copy() if info.donated and isinstance(leaf, jax.Array) and not leaf.is_deleted() else leaf
-        for leaf, info in zip(leaves, infos, strict=True)
-    ]
-    return Program(
-        staged, args, kwargs, lowered, leaves, jax.sharding.get_mesh(), jax.enable_x64.value, wrapper
-    )
+    leaves: list[Any] | IncompatibleJax
+    try:
+        leaves = _safe_from_donation(_leaves_for(staged, lowered, args, kwargs), lowered)
+    except IncompatibleJax as error:
+        leaves = error
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    return Program(staged, args, kwargs, lowered, leaves, jax.sharding.get_mesh(), x64, wrapper)
 
 
 def split_static(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[tuple[Any, ...], Sequence[Any], Mapping[str, Any]]:
-    """The static arguments as a key, then the others as a compiled function takes them."""
-    numbers, names = jitting.static_arguments(function)
+    """Returns the static arguments as a key, then the others as a compiled function takes them."""
+    numbers, names, _ = jitting.settings_of(function)
     positions = {number + len(args) if number < 0 else number for number in numbers}
     static = [(n, args[n]) for n in sorted(positions) if n < len(args)]
     return (
@@ -88,7 +88,7 @@ def split_static(
 
 
 def _lower(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Any, Any, Lowered]:
-    """The jitted function, the arguments that it gets, and its lowering."""
+    """Returns the jitted function, the arguments that it gets, and its lowering."""
     try:
         if wrappers.is_wrapper(function):
             staged = wrappers.inner_jit(function)
@@ -110,7 +110,20 @@ def _lower(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, A
         ) from error
 
 
-def _leaves_for(lowered: Lowered, args: Any, kwargs: Any) -> list[Any]:
+def _safe_from_donation(leaves: list[Any], lowered: Lowered) -> list[Any]:
+    """Copies the arguments that the user may go on to donate, since the session must outlive that."""
+    return [
+        leaf.copy() if info.donated and isinstance(leaf, jax.Array) and not leaf.is_deleted() else leaf
+        for leaf, info in zip(leaves, jax.tree.leaves(lowered.args_info), strict=True)
+    ]
+
+
+def _leaves_for(function: Any, lowered: Lowered, args: Any, kwargs: Any) -> list[Any]:
+    """Returns the flat arguments that are not static. `function` is None if the user had lowered it."""
+    if function is not None:
+        positional, named = lowered.args_info
+        has_static = (len(positional), len(named)) != (len(args), len(kwargs))
+        return jax.tree.leaves(split_static(function, args, kwargs)[1:] if has_static else (args, kwargs))
     wanted = [jax.ShapeDtypeStruct(info.shape, info.dtype) for info in jax.tree.leaves(lowered.args_info)]
     leaves = jax.tree.leaves((args, kwargs))
     if leaves and [jax.numpy.shape(leaf) for leaf in leaves] != [struct.shape for struct in wanted]:

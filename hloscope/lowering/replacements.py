@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from hloscope._compat import mlir
+from hloscope.errors import IncompatibleJax
 from hloscope.rewrites.graph import Node
 from hloscope.rewrites.reuse import structs_of
 from hloscope.rewrites.rule import ChangeError, Match
@@ -33,7 +34,7 @@ def lowered_replacement(match: Match, platforms: Sequence[str]) -> jax.stages.Lo
 
     try:
         return mlir.lower_alone(checked, structs_of(match.inputs), platforms)
-    except ChangeError:
+    except (ChangeError, IncompatibleJax):
         raise
     except Exception as error:
         raise ChangeError(f"{where} does not trace: {type(error).__name__}: {error}") from error

@@ -5,7 +5,6 @@ from typing import Any
 
 from hloscope._compat import mlir
 from hloscope._compat.mlir import Operation, Value, ir
-from hloscope._compat.primitives import PLACEHOLDER
 from hloscope.formats.reader import ModuleReader
 from hloscope.ir.module import Computation, Module
 from hloscope.lowering.replacements import lower_replacement, replaced_by
@@ -93,11 +92,8 @@ class Splicer:
             for user, position in uses:
                 user.operands[position] = result
         for operation in [inner for each in added for inner in (*mlir.walk(each), each)]:
-            if (
-                "call_target_name" in operation.attributes
-                and _string(operation, "call_target_name") == PLACEHOLDER
-            ):
-                self._fill(operation, reuse.requested[int(_string(operation, "backend_config"))])
+            if (target := _call_target(operation)).startswith(reuse.PLACEHOLDER):
+                self._fill(operation, reuse.requested[int(target.removeprefix(reuse.PLACEHOLDER))])
         if _is_unused(root):
             self._erase(root)
 
@@ -150,5 +146,6 @@ def _is_unused(operation: Operation) -> bool:
     return len(results) > 0 and all(next(iter(result.uses), None) is None for result in results)
 
 
-def _string(operation: Operation, key: str) -> str:
-    return str(ir.StringAttr(operation.attributes[key]).value)
+def _call_target(operation: Operation) -> str:
+    is_custom = operation.name == "stablehlo.custom_call"
+    return str(ir.StringAttr(operation.attributes["call_target_name"]).value) if is_custom else ""

@@ -5,8 +5,7 @@ from typing import Any
 
 from jax.stages import Lowered
 
-from hloscope._compat import compiling, jitting, mlir
-from hloscope.errors import HloscopeError
+from hloscope._compat import hlo, hook, jitting, lowerings, mlir
 from hloscope.lowering import edits, primitive
 from hloscope.lowering.inside_xla import rewrite_hlo
 from hloscope.lowering.plan import Plan
@@ -18,8 +17,12 @@ from hloscope.rewrites.sites import Site
 
 
 def with_rewrites(function: Callable[..., Any], plan: Plan, options: Mapping[str, Any]) -> Any:
-    """`function`, jitted as it was, with the plan's rewrites of the StableHLO."""
-    return jitting.restage(function, lambda inner: primitive.rewritten(inner, plan.rewrites), options)
+    """Returns `function`, jitted as it was, with these options and the plan's rewrites of the StableHLO."""
+
+    def wrap(inner: Callable[..., Any]) -> Callable[..., Any]:
+        return primitive.rewritten(inner, plan.rewrites) if plan.rewrites else inner
+
+    return jitting.restage(function, wrap, options)
 
 
 def change_stablehlo(
@@ -37,20 +40,20 @@ def change_stablehlo(
         return lowered, steps or [Step(rewrite, (), {}) for rewrite in plan.rewrites]
     module = edits.stablehlo_of(plan.edit, original) if plan.edit else mlir.copy_of(original)
     steps = apply_all(_splicer(module, original), plan.rewrites) if plan.rewrites else []
-    return compiling.with_module(original, module), steps
+    return lowerings.with_module(original, module), steps
 
 
-def change_hlo(lowered: Lowered, plan: Plan) -> tuple[compiling.Swap | None, list[Step]]:
+def change_hlo(lowered: Lowered, plan: Plan) -> tuple[hook.Swap | None, list[Step]]:
     """This runs XLA's passes once, to see what the hook will be given."""
     if not plan.uses_hook:
         return None, []
-    stage: compiling.Stage = "POST_SCHEDULER" if plan.compiled_edit else "PRE_SCHEDULER"
-    text = _hlo_at(lowered, plan.options, stage)
+    stage: hook.Stage = "POST_SCHEDULER" if plan.compiled_edit else "PRE_SCHEDULER"
+    text = hook.hlo_at(lowered, plan.options, stage)
     if plan.compiled_edit:
-        return compiling.Swap(stage, edits.hlo_of(plan.compiled_edit, text)), []
-    platform = compiling.platform_of(lowered)
-    text, steps, _ = rewrite_hlo(text, plan.inside_xla, platform, lambda each: _hlo_at(each, {}, stage))
-    return compiling.Swap(stage, mlir.parse_hlo(text)), steps
+        return hook.Swap(stage, edits.hlo_of(plan.compiled_edit, text)), []
+    platform = lowerings.platform_of(lowered)
+    text, steps, _ = rewrite_hlo(text, plan.inside_xla, platform, lambda each: hook.hlo_at(each, {}, stage))
+    return hook.Swap(stage, hlo.parse(text)), steps
 
 
 def sites_after(original: Lowered, rewrites: Sequence[Rewrite], rules: Sequence[Rule]) -> list[Site]:
@@ -61,11 +64,5 @@ def sites_after(original: Lowered, rewrites: Sequence[Rewrite], rules: Sequence[
     return sorted((site for rule in rules for site in stepper.sites(rule)), key=lambda site: -site.work)
 
 
-def _hlo_at(lowered: Lowered, options: Mapping[str, Any], stage: compiling.Stage) -> str:
-    if (text := compiling.hlo_at(lowered, options, stage)) is None:
-        raise HloscopeError("This back end does not call JAX's hook, so its HLO cannot be changed.")
-    return text
-
-
 def _splicer(module: mlir.Module, original: Lowered) -> Splicer:
-    return Splicer(module, mlir.function_named(module, "main"), [compiling.platform_of(original)])
+    return Splicer(module, mlir.function_named(module, "main"), [lowerings.platform_of(original)])

@@ -7,20 +7,23 @@ from typing import Any
 from hloscope.rewrites.constants import numpy_dtype
 from hloscope.rewrites.graph import Node, Region
 
+PLACEHOLDER = "hloscope.placeholder."
+"""A custom call whose target is this, followed by a key of `requested`, stands for original code."""
+
 requested: weakref.WeakValueDictionary[int, Node | Region] = weakref.WeakValueDictionary()
 """What each placeholder stands for, until the splicer puts a copy in its place."""
 
 
 def rerun(code: Node | Region, *values: Any) -> list[Any]:
-    """The results of an op, or of a region, on values of the types that it had.
+    """Returns the results of an op, or of a region, on values of the types that it had.
 
     To JAX this is opaque: it works inside `lax` control flow, and not under `vmap`.
     """
-    from hloscope._compat.primitives import placeholder
+    import jax
 
     requested[id(code)] = code
     results = code.results if isinstance(code, Region) else code.results or [code]
-    return placeholder(id(code), structs_of(results), values)
+    return list(jax.ffi.ffi_call(f"{PLACEHOLDER}{id(code)}", structs_of(results))(*values))
 
 
 def structs_of(nodes: Sequence[Node]) -> list[Any]:

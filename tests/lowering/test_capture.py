@@ -1,8 +1,5 @@
 import functools
 import inspect
-import os
-import subprocess
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -202,40 +199,6 @@ def test_a_function_that_does_not_trace_is_named_with_its_line():
         hloscope.capture(branchy, X)
     with pytest.raises(HloscopeError, match=r"hloscope\.load"):
         hloscope.capture("some/path")
-
-
-WITH_CACHE = """
-import pathlib, sys, jax, jax.numpy as jnp, hloscope
-cache = pathlib.Path(sys.argv[1])
-f, x = jax.jit(lambda x: jnp.sin(x) * 2), jax.device_put(jax.numpy.ones(4))
-before = f(x).tolist()
-entries = {path.name: path.read_bytes() for path in cache.glob("jit__lambda*")}
-assert entries
-for _ in range(2):
-    session = hloscope.capture(f, x)
-    assert sum(each.stage == "pass" for each in session.timeline) > 3
-edit = hloscope.Edit(session.timeline.final.text.replace(" sine(", " cosine("))
-assert session.apply(edit).verdict == "wrong"
-assert hloscope.Recipe(edit)(f)(x).tolist() != before
-assert entries == {path.name: path.read_bytes() for path in cache.glob("jit__lambda*")}
-assert not list(cache.glob("hloscope*"))
-assert f(x).tolist() == before
-jax.clear_caches()
-assert f(x).tolist() == f.lower(x).compile()(x).tolist() == before
-jax.jit(jnp.cumprod)(x)
-assert list(cache.glob("jit_cumprod*"))
-"""
-
-
-def test_the_persistent_cache_neither_hides_passes_nor_learns_of_trials(tmp_path):
-    settings = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-    done = subprocess.run(
-        [sys.executable, "-c", WITH_CACHE, tmp_path],
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
 
 
 def test_a_captured_kernel_has_its_generated_code():

@@ -1,10 +1,8 @@
 """Functions that a library's own `jit` wraps."""
 
-import equinox as eqx
 import jax
 import numpy as np
 import pytest
-from flax import nnx
 
 import hloscope
 from hloscope import Options, Rewrite
@@ -18,7 +16,10 @@ CHANGES = pytest.mark.parametrize(
 
 
 @CHANGES
-def test_an_equinox_model_keeps_its_other_leaves(change):
+def test_an_equinox_model_keeps_its_other_leaves(change, needs_library):
+    needs_library("equinox")
+    import equinox as eqx
+
     @eqx.filter_jit
     @eqx.filter_grad
     def gradient(model, x, power):
@@ -30,7 +31,10 @@ def test_an_equinox_model_keeps_its_other_leaves(change):
 
 
 @CHANGES
-def test_an_nnx_step_still_updates_its_model_and_a_trial_does_not(change):
+def test_an_nnx_step_still_updates_its_model_and_a_trial_does_not(change, needs_library):
+    needs_library("flax.nnx")
+    from flax import nnx
+
     @nnx.jit
     def step(model, x):
         gradient = nnx.grad(lambda model: (model(x[::-1]) ** 2).mean())(model)
@@ -47,6 +51,9 @@ def test_an_nnx_step_still_updates_its_model_and_a_trial_does_not(change):
     np.testing.assert_allclose(ours.kernel[...], theirs.kernel[...], 1e-5)
 
 
-def test_a_check_that_never_fails_is_no_warning():
+def test_a_check_that_never_fails_is_no_warning(needs_library):
+    needs_library("equinox")
+    import equinox as eqx
+
     session = hloscope.capture(lambda x: eqx.error_if(x, x.sum() > 100, "too large") * 2, X)
     assert [(each.rule, each.severity) for each in session.findings()] == [("host-callback", "note")]

@@ -61,6 +61,16 @@ def test_an_output_that_ignores_the_batch_stays_unbatched():
     assert_close(jax.vmap(f, (0, None), (0, None))(BATCH, X), (BATCH[:, ::-1] * X, X[::-1]))
 
 
+@pytest.mark.parametrize("outer", [lambda f: f, jax.jit], ids=["eager", "jit"])
+def test_it_works_inside_a_mesh_and_a_mapped_axis(outer):
+    f, rows, x = GATHER(lambda x: x[..., ::-1] * 2), jax.P("rows"), np.tile(X, (4, 1))
+    with jax.set_mesh(jax.make_mesh((4,), ("rows",))):
+        by_shards = outer(jax.shard_map(f, in_specs=rows, out_specs=rows))
+        assert_close(by_shards(jax.device_put(x, rows)), x[:, ::-1] * 2)
+        assert_close(outer(jax.vmap(f, axis_name="batch"))(x), x[:, ::-1] * 2)
+        assert not reverses(by_shards, jax.device_put(x, rows))
+
+
 def test_code_around_the_function_is_left_alone():
     assert reverses(lambda x: GATHER(loss)(x) * jnp.flip(x), X) == 1
 

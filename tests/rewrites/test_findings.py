@@ -60,5 +60,5 @@ def test_a_cumulative_sum_is_timed_on_its_own_line():
         return total * 2
 
     profile = hloscope.capture(f, np.tile(A, (4, 2))).profile()
-    windows = [each for each in profile.instructions if "reduce-window" in each.name]
+    windows = [each for each in profile.instructions if "reduce_window" in each.name.replace("-", "_")]
     assert windows[0].source.line == f.__code__.co_firstlineno + 1

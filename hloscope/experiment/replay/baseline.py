@@ -8,8 +8,9 @@ from typing import Any
 import jax
 
 from hloscope import units
-from hloscope._compat import compiling, mlir, replay
-from hloscope.errors import HloscopeError, InputError
+from hloscope._compat import jobs, mlir
+from hloscope._compat.options import objection_to
+from hloscope.errors import HloscopeError, IncompatibleJax, InputError
 from hloscope.experiment.checking import Checker
 from hloscope.experiment.inputs import Sample, samples_for
 from hloscope.experiment.original import Original
@@ -20,7 +21,6 @@ from hloscope.experiment.replay.subject import Subject, needs_x64, snapshot_of
 from hloscope.experiment.runner import peak_bytes, run, runner_of
 from hloscope.lowering.program import Program
 from hloscope.progress import Progress
-from hloscope.records.changes import Setting
 
 _OPEN_LOOP_SHARE = 0.05
 """Of the time limit, for the first call of a program whose loop may be waiting for ever."""
@@ -38,8 +38,8 @@ class Baseline(Original):
         self.text, left_out = elided.fill(subject.text, subject.file)
         source = snapshot_of(subject.file, subject.text)
         x64 = needs_x64(source.module)
-        replay.start_backend(subject.devices, x64)
-        options = {key: value for key, value in subject.options.items() if _is_option(key, value)}
+        jobs.start_backend(subject.devices, x64)
+        options = {key: value for key, value in subject.options.items() if not objection_to(key, value)}
         filled = dataclasses.replace(subject, text=self.text, options=options)
 
         progress("Compiling the original", None)
@@ -47,7 +47,7 @@ class Baseline(Original):
         try:
             lowered, timeline, compiled = compile_subject(filled, source)
         except (jax.errors.JaxRuntimeError, mlir.ir.MLIRError, HloscopeError) as error:
-            if isinstance(error, InputError):
+            if isinstance(error, InputError | IncompatibleJax):
                 raise
             reason = f"{error.__cause__ or error}".strip()[:1000]
             raise InputError(
@@ -110,11 +110,3 @@ class Baseline(Original):
         self.notes.append(
             f"On generated inputs {least:.1%} of the outputs are NaN or infinite, which may hide a fault."
         )
-
-
-def _is_option(name: str, value: Setting) -> bool:
-    try:
-        compiling.check_option(name, value)
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import jax
 
-from hloscope._compat import mlir, replay
+from hloscope._compat import hlo, mlir
 from hloscope.errors import HloscopeError, InputError
 from hloscope.experiment import timing
 from hloscope.experiment.attempt import attempt
@@ -86,7 +86,7 @@ def _as_stablehlo(baseline: Baseline, edit: Edit) -> Edit:
     text = _filled(edit)
     if baseline.subject.form == "input":
         try:
-            code = replay.stablehlo_from(mlir.parse_hlo(text))
+            code = mlir.from_hlo(hlo.parse(text))
         except (jax.errors.JaxRuntimeError, mlir.ir.MLIRError) as error:
             raise _refusal(str(error), edit) from None
         modules = (code, baseline.program.lowered.compiler_ir())

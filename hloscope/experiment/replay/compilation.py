@@ -4,7 +4,7 @@ import dataclasses
 
 from jax.stages import Compiled, Lowered
 
-from hloscope._compat import compiling, mlir, replay
+from hloscope._compat import hlo, hook, mlir, replay
 from hloscope.analysis.memory.inplace import aliases_in
 from hloscope.experiment.replay.arguments import signature
 from hloscope.experiment.replay.subject import Subject, snapshot_of
@@ -21,13 +21,13 @@ def compile_subject(subject: Subject, source: Snapshot) -> tuple[Lowered, Timeli
         shardings = (each.attributes.get("sharding", "") for each in module.entry.parameters)
         split = ["devices=" in each and "last_tile" not in each for each in shardings]
         lowered = replay.carrier(_call(subject, module), split)
-        swap = compiling.Swap("POST_SCHEDULER", mlir.parse_hlo(subject.text))
-        compiled = compiling.compile_afresh(lowered, {}, swap)
+        swap = hook.Swap("POST_SCHEDULER", hlo.parse(subject.text))
+        compiled = hook.compile_swapped(lowered, {}, swap)
         final = snapshot_of(subject.file, compiled.as_text() or "")
         return lowered, Timeline(module.name, module.name, (final,)), compiled
 
     if subject.form == "input":
-        code = replay.stablehlo_from(mlir.parse_hlo(subject.text))
+        code = mlir.from_hlo(hlo.parse(subject.text))
         call = _call(subject, ModuleReader().read_text(str(code), subject.file))
         donated = sorted(set(aliases_in(module.attributes.get("input_output_alias", "")).values()))
         if "buffer_donor" in module.attributes or (

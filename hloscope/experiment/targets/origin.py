@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from jax.stages import Lowered
 
-from hloscope._compat import compiling, deviceless
+from hloscope._compat import deviceless, lowerings
 from hloscope._compat.deviceless import Source
-from hloscope.errors import HloscopeError, InputError
+from hloscope.errors import HloscopeError, IncompatibleJax, InputError
 from hloscope.experiment.child import ChildFailed, call_in_child
 from hloscope.experiment.original import Original
 from hloscope.experiment.replay import elided
@@ -35,9 +35,11 @@ def origin_of_function(original: Original, target: Target) -> Origin:
             try:
                 traced = program.function.trace(*program.args, **program.kwargs)  # type: ignore[attr-defined]
                 lowered = traced.lower(lowering_platforms=(target.platform,))
+            except IncompatibleJax:
+                raise
             except Exception as error:
                 raise HloscopeError(f"JAX cannot lower this function for {target.name}: {error}") from error
-        return Origin(compiling.module_name(lowered), deviceless.source_of(lowered), lowered)
+        return Origin(lowerings.module_name(lowered), deviceless.source_of(lowered), lowered)
 
 
 def origin_of_dump(timeline: Timeline, progress: Progress) -> Origin:

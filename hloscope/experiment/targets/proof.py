@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import jax
 
-from hloscope._compat import compiling, mlir, replay
+from hloscope._compat import compiling, hlo, mlir, replay
 from hloscope.errors import HloscopeError
 from hloscope.experiment.attempt import checked, compiled_with
 from hloscope.experiment.checking import Checker
@@ -79,7 +79,7 @@ def _check_function(
 
 def _check_replacement(match: Match, progress: Progress) -> Check:
     arguments, results = structs_of(match.inputs), structs_of([match.root])
-    module = replay.stablehlo_from(mlir.parse_hlo(_alone(match.root)))
+    module = mlir.from_hlo(hlo.parse(_alone(match.root)))
     sides = (
         replay.lowered_as(module, replay.Call(arguments, results, 1, {}), ()),
         lowered_replacement(match, [jax.default_backend()]),

@@ -9,8 +9,9 @@ from functools import cached_property, partial
 import jax
 
 from hloscope import units
-from hloscope._compat import compiling, deviceless, mlir
-from hloscope._compat.deviceless import Source
+from hloscope._compat import deviceless, hlo, mlir
+from hloscope._compat.deviceless import Build, Source
+from hloscope._compat.hook import Swap
 from hloscope.compare.diff import diff
 from hloscope.errors import HloscopeError, InputError
 from hloscope.experiment.child import ChildFailed
@@ -18,7 +19,7 @@ from hloscope.experiment.options import check_pass_names, refusal
 from hloscope.experiment.original import Original
 from hloscope.experiment.replay.subject import needs_x64
 from hloscope.experiment.requests import named_by_site
-from hloscope.experiment.targets.compiler import Build, Compiler
+from hloscope.experiment.targets.compiler import Compiler
 from hloscope.experiment.targets.origin import Origin, origin_of_dump, origin_of_function
 from hloscope.experiment.targets.proof import check_here, check_replacements
 from hloscope.experiment.targets.target import Target, parse_target
@@ -66,7 +67,7 @@ class Remote:
         except ChildFailed as error:
             for name, value in plan.options.items():
                 if name in str(error):
-                    raise refusal(name, value, error) from None
+                    raise refusal(name, value, str(error)) from None
             outcome = Outcome(changes, "failed", failure=str(error)[:2000])
         function = self.local.program.outermost if isinstance(self.local, Original) else None
         return Trial(outcome, self._compiled, function and partial(changed_function, function, changes))
@@ -130,7 +131,7 @@ class Remote:
 
     def _changed_hlo(
         self, source: Source, plan: Plan, compiler: Compiler
-    ) -> tuple[compiling.Swap | None, list[Step], list[Match]]:
+    ) -> tuple[Swap | None, list[Step], list[Match]]:
         if not plan.inside_xla:
             return None, [], []
         text, steps, matches = rewrite_hlo(
@@ -140,7 +141,7 @@ class Remote:
             lambda lowered: compiler.hlo_at(deviceless.source_of(lowered), {}, "PRE_SCHEDULER"),
         )
         require_sites(steps)
-        return compiling.Swap("PRE_SCHEDULER", mlir.parse_hlo(text)), steps, matches
+        return Swap("PRE_SCHEDULER", hlo.parse(text)), steps, matches
 
 
 def compile_for(local: Local, name: str, progress: Progress) -> Remote:

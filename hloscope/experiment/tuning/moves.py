@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hloscope._compat.options import option_names
 from hloscope.records.changes import Change, Options
 from hloscope.rewrites.findings import MIN_WORK
 from hloscope.rewrites.places import selects
@@ -27,7 +26,7 @@ _OPTIONS: Mapping[tuple[str, str], Sequence[Options]] = {
         Options(xla_cpu_scheduler_type="CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"),
         Options(xla_cpu_copy_insertion_use_region_analysis=True),
     ),
-    ("cuda", "time"): (
+    ("gpu", "time"): (
         Options(xla_gpu_enable_triton_gemm=False),
         Options(xla_gpu_enable_latency_hiding_scheduler=True),
         Options(xla_gpu_enable_while_loop_double_buffering=True),
@@ -95,9 +94,8 @@ def rewrite_moves(sites: Sequence[Site], allowed: Exactness, shares: Mapping[str
 
 
 def option_moves(platform: str, objective: str) -> list[Move]:
-    known = option_names()
-    options = _OPTIONS.get((platform, objective), ())
-    return [Move((each,)) for each in options if each.values[0][0] in known]
+    """Returns the options that are worth a try. One that this XLA lacks is listed as a failed try."""
+    return [Move((each,)) for each in _OPTIONS.get((platform, objective), ())]
 
 
 def _naming(chosen: Sequence[Site], sites: Sequence[Site]) -> tuple[Rewrite, ...]:

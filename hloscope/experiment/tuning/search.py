@@ -4,12 +4,10 @@ Against the original, a gain of 2 would be invisible beside an earlier gain of 1
 a call of the slowest program. Only the winner is timed against the original, afresh, at the end.
 """
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hloscope._compat import compiling
-from hloscope.errors import HloscopeError
+from hloscope.errors import HloscopeError, IncompatibleJax
 from hloscope.experiment import hosts
 from hloscope.experiment.attempt import Candidate, checked, compiled_with, timed, trial_of
 from hloscope.experiment.original import Original
@@ -76,13 +74,16 @@ class _Search:
             return
         with self._budget.compiling():
             self._budget.plan(original.run_seconds, original.compile_seconds)
-        self._shares = line_shares(original, self._budget.reporter("The original"))
+        try:
+            self._shares = line_shares(original, self._budget.reporter("The original"))
+        except HloscopeError as error:
+            self._note(f"The sites were ranked by estimates alone, for want of a profile: {error}")
         while self._improve(self._offered(self._best.moves)) or self._improve(self._two_steps()):
             pass
         if self._judge.objective == "memory":
             self._improve([Move(settle(original, [Rewrite("program-order")]))])
-        platform = compiling.platform_of(original.program.lowered)
-        options = option_moves(platform, self._judge.objective) if self._allowed >= REASSOCIATES else []
+        may_reassociate = self._allowed >= REASSOCIATES
+        options = option_moves(original.platform, self._judge.objective) if may_reassociate else []
         while self._improve(options):
             pass
         self._prune()
@@ -161,6 +162,10 @@ class _Search:
         self.tried.append((move.title + remark, result))
         return self._best is not best
 
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
     def _is_due(self, move: Move) -> bool:
         return self._best.gain >= self._next_try.get(move.key, 0)
 
@@ -173,6 +178,8 @@ class _Search:
             with self._budget.compiling(), hosts.all_or_none():
                 return compiled_with(self._original, changes, progress)
         except HloscopeError as error:  # One faulty rewrite must not end the search.
+            if isinstance(error, IncompatibleJax):
+                self._note(f"Some changes could not be tried: {error}")
             return self._unchanged.candidate.with_outcome(verdict="failed", failure=str(error))
 
     def _offered(self, kept: tuple[Move, ...]) -> list[Move]:
@@ -180,7 +187,11 @@ class _Search:
             self._budget.reporter("The best so far")("Finding sites", None)
             rewrites = [each for move in kept for each in move.changes if isinstance(each, Rewrite)]
             self._offers[kept] = []
-            with contextlib.suppress(ChangeError):  # Its trial has said why.
+            try:
                 sites = sites_after(self._original.program.lowered, rewrites, suggested_rules())
                 self._offers[kept] = rewrite_moves(sites, self._allowed, self._shares)
+            except ChangeError:
+                pass  # Its trial has said why.
+            except IncompatibleJax as error:
+                self._note(f"Some changes could not be tried: {error}")
         return self._offers[kept]

@@ -60,8 +60,8 @@ def test_a_fusion_is_cut_out_and_runs_and_a_wrong_edit_of_it_is_caught(waves, tm
 
 def test_elided_constants_are_owned_up_to(tmp_path):
     table = np.random.default_rng(0).random(64, np.float32)
-    with jax._src.config.use_simplified_jaxpr_constants(False):
-        dump = dumped(tmp_path, lambda x: x * table, (64,))
+    # The table is made of small pieces, which no jax turns into arguments. XLA folds them into one.
+    dump = dumped(tmp_path, lambda x: x * jnp.concatenate(np.split(table, 16)), (64,))
     assert "MADE-UP values" in run("replay", dump, "--compiled")
 
 

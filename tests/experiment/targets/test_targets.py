@@ -17,9 +17,12 @@ from hloscope.errors import HloscopeError
 from hloscope.experiment.targets import target
 
 pytestmark = pytest.mark.jax
-needs_tpu = pytest.mark.skipif(not importlib.util.find_spec("libtpu"), reason="needs the tpu extra")
+needs_tpu = pytest.mark.skipif(
+    not importlib.util.find_spec("libtpu"), reason="libtpu, from the tpu extra, is not installed"
+)
 needs_gpu = pytest.mark.skipif(
-    not any(map(importlib.util.find_spec, target._PLUGINS["cuda"])), reason="needs the gpu extra"
+    not any(map(importlib.util.find_spec, target._PLUGINS["cuda"])),
+    reason="XLA's GPU compiler is not installed",
 )
 
 X = np.random.default_rng(0).standard_normal((128, 128, 31), np.float32)
@@ -79,11 +82,21 @@ def test_what_needs_the_device_says_so(name, session):
         session.apply(hloscope.Options(xla_nonsense=1))
 
 
-@needs_tpu
-def test_a_reverse_that_xla_made_is_replaced_inside_its_pipeline():
-    session = hloscope.capture(jnp.fft.irfft, np.ones((8, 16, 33), np.complex64)).for_target("tpu:v5e")
+@pytest.mark.parametrize(
+    ("name", "call", "first_jax"),
+    [
+        pytest.param(
+            "tpu:v5e", (jnp.fft.irfft, np.ones((8, 16, 33), np.complex64)), (0, 12), marks=needs_tpu
+        ),
+        pytest.param("gpu:h100", (flip, X), (0, 11), marks=needs_gpu),
+    ],
+    ids=["tpu:v5e", "gpu:h100"],
+)
+def test_a_reverse_is_replaced_inside_the_targets_pipeline(name, call, first_jax):
+    """On a TPU, it is XLA that makes the reverse."""
+    session = hloscope.capture(*call).for_target(name)
     change = hloscope.Rewrite("reverse-as-gather", inside_xla=True)
-    if jax.__version_info__ < (0, 12):
+    if jax.__version_info__ < first_jax:
         with pytest.raises(HloscopeError, match="does not call JAX's hook"):
             session.apply(change)
         return
@@ -135,6 +148,12 @@ def test_lint_takes_a_dump_to_a_target(dump):
         "reverse-on-tpu",
         f"{__file__}:{flip.__code__.co_firstlineno + 1}",
     )
+
+
+def test_a_dump_keeps_its_python_lines_on_a_target(name, dump):
+    module = hloscope.load(dump).for_target(name).timeline.final.module
+    lines = {str(module.source(each)) for each in module if each.opcode == "reverse"}
+    assert lines == {f"{__file__}:{flip.__code__.co_firstlineno + 1}"}
 
 
 @pytest.mark.parametrize(
