@@ -95,7 +95,8 @@ import jax, jax.numpy as jnp
 
 def public_only(name, globals=None, *rest, real=builtins.__import__, **keywords):
     is_ours = (globals or {}).get("__name__", "").startswith("hloscope")
-    if is_ours and re.match(r"jaxlib|jax\\.(_src|extend|interpreters|experimental(?!.compilation_cache))", name):
+    is_unstable = re.match(r"jaxlib|jax.(_src|extend|interpreters|experimental(?!.compilation_cache))", name)
+    if is_ours and is_unstable:
         raise ModuleNotFoundError(f"No module named {name!r}")
     return real(name, globals, *rest, **keywords)
 
