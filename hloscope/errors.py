@@ -33,3 +33,10 @@ class InputError(HloscopeError):
 
     def __str__(self) -> str:
         return str(self.problem)
+
+
+class UnreadableWithThisJax(InputError, IncompatibleJax):
+    """A binary file that the installed jax cannot decode. The other files of its dump still open."""
+
+    def __str__(self) -> str:
+        return self.problem.cause  # The file is not at fault, so it is not named.

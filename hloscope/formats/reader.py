@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from hloscope._compat.decode import Decoder, Undecodable
-from hloscope.errors import InputError
+from hloscope.errors import IncompatibleJax, InputError, UnreadableWithThisJax
 from hloscope.formats.binary import unwrap
 from hloscope.formats.collector import collector_paused
 from hloscope.formats.hlo.printed import cut
@@ -62,6 +62,8 @@ class ModuleReader:
             return tidy(decode(content))
         try:
             return Code(self._decoder.text_of(*binary), binary[0] == "bytecode")
+        except IncompatibleJax as error:
+            raise UnreadableWithThisJax(file.name, None, str(error)) from None
         except Undecodable as error:
             cause = f"jaxlib cannot read this as {_FORMAT_NAMES[binary[0]]}: {error}"
             raise InputError(file.name, None, f"{cause}. It may be damaged, or need a newer jaxlib") from None

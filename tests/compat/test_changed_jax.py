@@ -252,3 +252,14 @@ def test_a_binary_file_is_not_called_damaged_and_text_still_opens(tmp_path, in_c
         assert "users_file" not in refusal("stats", tmp_path / name)
     (tmp_path / "text.hlo").write_text(NEGATION)
     assert hloscope.load(tmp_path / "text.hlo").timeline.final.module.size == 2
+
+
+def test_a_dump_opens_without_the_one_file_that_cannot_be_decoded(tmp_path, in_children):
+    (dump := tmp_path / "dump").mkdir()
+    (dump / "module_0000.negation.before_optimizations.hlo.pb").write_bytes(hlo.parse(NEGATION))
+    (dump / "module_0000.negation.cpu_after_optimizations.txt").write_text(NEGATION)
+    in_children("import jaxlib._hlo; del jaxlib._hlo.HloPrintOptions")
+    for command in ("stats", "passes"):
+        result = CliRunner().invoke(main, [command, str(dump)])
+        assert result.exit_code == 0, result.output
+    hloscope.load(dump).report(tmp_path / "report.html")
