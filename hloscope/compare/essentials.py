@@ -1,5 +1,6 @@
 """An instruction's shape and attributes without what is no difference: names, ids and spelling."""
 
+import json
 import re
 from collections.abc import Mapping
 
@@ -31,6 +32,16 @@ def essential_attributes(text: str) -> Mapping[str, str]:
             essentials[key] = f"{len(names_in(value))} called"
         elif key == "channel_id":
             essentials[key] = "an id"
+        elif key == "backend_config":
+            essentials[key] = essential_text(_with_sorted_keys(value))
         elif key not in _BOOKKEEPING:
             essentials[key] = essential_text(value)
     return essentials
+
+
+def _with_sorted_keys(text: str) -> str:
+    """XLA may print the same JSON object with its keys in another order. Other text is returned as it is."""
+    try:
+        return json.dumps(json.loads(text), sort_keys=True, ensure_ascii=False) if text[:1] == "{" else text
+    except (ValueError, RecursionError):
+        return text

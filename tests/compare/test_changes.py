@@ -28,6 +28,18 @@ def test_names_order_and_metadata_are_no_difference(seed, disguises):
     assert items(compare(read(text), read(disguised(text, disguises, random.Random(seed))))) == []
 
 
+def test_the_order_of_keys_in_a_backend_config_is_no_difference():
+    one, same, other = (
+        entry(X, f"ROOT r = f32[4] negate(x), backend_config={config}")
+        for config in (
+            '{"a":[],"b":{"c":1,"d":2}}',
+            '{"b":{"d":2,"c":1},"a":[]}',
+            '{"b":{"d":1,"c":2},"a":[]}',
+        )
+    )
+    assert (items(compare(one, same)), items(compare(one, other))) == ([], [("changed", "r", "r")])
+
+
 @pytest.mark.parametrize("kind", EDITS)
 @settings(max_examples=50)
 @given(seed=seeds, disguises=st.lists(st.sampled_from(HARMLESS), unique=True))
