@@ -87,8 +87,10 @@ def _costs(record: Recording) -> list[tuple[int, str]]:
     for method in ("roofline", "memory_curve"):
         record.ask(method)
     tables = [record.ask("table", name, None, False, _TABLE_ROWS) for name in TABLES]
-    rows = (row for table in (screen["kernels"], *tables) for row in table["rows"][:25] if row["kind"])
-    findings = (each for each in record.ask("findings") if each["finding"]["instruction"])
+    # Where the first snapshot cannot be read, the views that need it are left out.
+    shown = filter(None, (screen and screen["kernels"], *tables))
+    rows = (row for table in shown for row in table["rows"][:25] if row["kind"])
+    findings = (each for each in record.ask("findings") or () if each["finding"]["instruction"])
     return [
         *((each["index"], each["finding"]["instruction"]) for each in findings),
         *((row["snapshot"] if row["snapshot"] is not None else final, row["instruction"]) for row in rows),
@@ -98,7 +100,7 @@ def _costs(record: Recording) -> list[tuple[int, str]]:
 
 def _sorted_tables(record: Recording) -> Iterator[object]:
     for name in TABLES:
-        for column in record.ask("table", name, None, False, _TABLE_ROWS)["columns"]:
+        for column in (record.ask("table", name, None, False, _TABLE_ROWS) or {}).get("columns", ()):
             yield [record.ask("table", name, column["id"], way, _TABLE_ROWS) for way in (False, True)]
 
 
