@@ -31,11 +31,10 @@ def profile_of(original: Original, progress: Progress = silent) -> Profile:
 
 
 def line_shares(original: Original, progress: Progress) -> dict[str, float]:
-    """Returns each Python line's part of the time, as the first process saw it."""
+    """Returns each Python line's part of the time, as this process saw it."""
     with hosts.all_or_none():
         profile = _measured(original, progress)
-    shares = {str(line.source): line.seconds / profile.wall_seconds for line in profile.lines if line.source}
-    return hosts.gather("ranking the lines", shares)[0]
+    return {str(line.source): line.seconds / profile.wall_seconds for line in profile.lines if line.source}
 
 
 def _measured(original: Original, progress: Progress) -> Profile:

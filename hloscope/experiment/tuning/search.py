@@ -75,9 +75,11 @@ class _Search:
         with self._budget.compiling():
             self._budget.plan(original.run_seconds, original.compile_seconds)
         try:
-            self._shares = line_shares(original, self._budget.reporter("The original"))
+            shares = line_shares(original, self._budget.reporter("The original"))
         except HloscopeError as error:
             self._note(f"The sites were ranked by estimates alone, for want of a profile: {error}")
+        else:
+            self._shares = hosts.gather("ranking the lines", shares)[0]
         while self._improve(self._offered(self._best.moves)) or self._improve(self._two_steps()):
             pass
         if self._judge.objective == "memory":
