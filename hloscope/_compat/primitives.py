@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -16,6 +17,7 @@ Jaxpr = Any
 """A closed jaxpr."""
 
 _TO_VMAP = "carry a rewrite through vmap"
+_TO_EXPAND = "rewrite a program that has high-level ops"
 
 
 class Destination(NamedTuple):
@@ -85,6 +87,27 @@ def prune(jaxpr: Jaxpr, outputs: Sequence[bool]) -> tuple[Jaxpr, list[bool]] | N
         pruned, used = dce_jaxpr(jaxpr=jaxpr.jaxpr, used_outputs=list(outputs))
         return core.ClosedJaxpr(pruned, jaxpr.consts), used
     return None
+
+
+def register_expansion(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
+    """Makes `rule` what JAX calls, just before it lowers, if the primitive's jaxpr holds high-level ops.
+
+    From one release to the next, JAX traces more of its functions to such ops: `jnp.searchsorted` is one.
+    """
+    primitive.to_lojax = rule  # type: ignore[method-assign]
+
+
+def call_expanded(jaxpr: Jaxpr, arguments: Sequence[Any], call: Callable[..., Any]) -> list[Any]:
+    """Expands the high-level ops and types of a jaxpr, and returns its results by way of `call`.
+
+    `call` takes the plain jaxpr and, for each argument, the list of plain values that it consists of.
+    """
+    with relying_on("AbstractValue.lower_val", to=_TO_EXPAND):
+        parts = [list(aval.lower_val(each)) for aval, each in zip(jaxpr.in_avals, arguments, strict=True)]
+    plain = jax.jit(core.jaxpr_as_fun(jaxpr)).trace(*arguments).lojax.jaxpr
+    results = iter(call(plain, parts))
+    with relying_on("AbstractValue.lower_val", to=_TO_EXPAND):
+        return [aval.raise_val(*itertools.islice(results, len(aval.lo_ty()))) for aval in jaxpr.out_avals]
 
 
 def destination_of(context: Any) -> Destination:

@@ -206,6 +206,17 @@ def _prune(outputs: list[bool], equation: Any) -> Any:
     )
 
 
+def _expand(*args: Any, jaxpr: primitives.Jaxpr, descent: Descent) -> Any:
+    def bind(plain: primitives.Jaxpr, parts: list[list[Any]]) -> Any:
+        names = tuple(
+            name for name, values in zip(descent.argument_names, parts, strict=False) for _ in values
+        )
+        operands = (value for values in parts for value in values)
+        return _p.bind(*operands, jaxpr=plain, descent=dataclasses.replace(descent, argument_names=names))
+
+    return primitives.call_expanded(jaxpr, args, bind)
+
+
 @functools.lru_cache(maxsize=64)
 def _jitted(jaxpr: primitives.Jaxpr, descent: Descent) -> Any:
     return jax.jit(functools.partial(_p.bind, jaxpr=jaxpr, descent=descent))
@@ -229,4 +240,5 @@ def _register_rules() -> None:
     ad.primitive_transposes[_p] = _transpose
     primitives.register_batching(_p, _batch)
     primitives.register_pruning(_p, _prune)
+    primitives.register_expansion(_p, _expand)
     primitives.register_lowering(_p, _lower)

@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.core import jaxpr_as_fun
 
 from hloscope._compat import (
     compiling,
@@ -286,6 +287,16 @@ def ordered_effects_pass_through():
 def an_unbatched_output_stays_unbatched():
     rows, same = jax.vmap(GATHER(lambda x, y: (x[::-1], y)), (0, None), (0, None))(X, 1.0)
     assert (rows == X[:, ::-1]).all() and same == 1
+
+
+@depends_on("AbstractValue.lower_val", target="jax.core.ShapedArray.lower_val")
+def high_level_ops_are_expanded():
+    def call(plain, parts):
+        assert not plain.jaxpr.is_high and [len(each) for each in parts] == [1]
+        return jaxpr_as_fun(plain)(*parts[0])
+
+    jaxpr = jax.make_jaxpr(lambda x: jnp.searchsorted(x, 2.5))(X.ravel())
+    assert primitives.call_expanded(jaxpr, [X.ravel()], call) == [3]
 
 
 @depends_on("jax.interpreters.partial_eval.dce_jaxpr", is_optional=True)

@@ -50,6 +50,34 @@ def test_rewrites_survive_a_transformation(name):
     assert reverses(transform(loss), x) and not reverses(changed, x)
 
 
+def composite(x):
+    """Newer jax traces these functions to high-level ops, which it expands only as it lowers."""
+    place = jnp.searchsorted(jnp.sort(x), x) + jnp.nonzero(x, size=6)[0]
+    root = jax.lax.custom_root(lambda y: y - x[0], 0.0, lambda f, y: y - f(y), lambda g, y: y / g(1.0))
+    return jnp.sum(jnp.ldexp(jnp.flip(x), place % 2) * jnp.frexp(x + 3)[0]) * root
+
+
+@pytest.mark.parametrize("name", ["jit", "grad", "vmap", "vmap of grad"])
+def test_a_program_with_high_level_ops_is_rewritten(name):
+    transform, x = TRANSFORMS[name]
+    changed = transform(Recipe(Rewrite("reverse-as-gather", at="composite#0"))(composite))
+    assert_close(changed(x), transform(composite)(x))
+    assert reverses(transform(composite), x) and not reverses(changed, x)
+
+
+def test_a_result_that_is_still_to_be_summed_over_devices_stays_so():
+    def partial_sums(a, b):
+        return jnp.dot(a[::-1], b, out_sharding=jax.P(None, None, unreduced={"k"}))
+
+    with jax.set_mesh(jax.make_mesh((4,), ("k",))):
+        whole = np.arange(16, dtype=np.float32).reshape(4, 4)
+        result = GATHER(partial_sums)(
+            jax.device_put(whole, jax.P(None, "k")), jax.device_put(whole, jax.P("k"))
+        )
+        assert result.sharding.spec.unreduced == {"k"}
+        assert_close(jax.sharding.reshard(result, jax.P()), whole[::-1] @ whole)
+
+
 def test_it_works_outside_any_jit():
     assert_close(jax.grad(GATHER(loss))(X), jax.grad(loss)(X))
     with jax.disable_jit():
