@@ -93,7 +93,8 @@ def hooked(module: Any, platform: str, stage: Stage, change: Transform) -> Itera
     if not was_called.is_set():
         raise IncompatibleJax(
             f"With jax {jax.__version__}, the {platform} compiler does not call JAX's hook, so its HLO "
-            f"cannot be changed. Rewrite the StableHLO instead. {TESTED} An accelerator needs jax 0.12."
+            f"cannot be changed. Rewrite the StableHLO instead. {TESTED} For this, a GPU needs at least "
+            "jax 0.11, and a TPU jax 0.12."
         )
 
 
