@@ -11,7 +11,7 @@ from hloscope.ir.timeline import Timeline
 from hloscope.lowering.edits import digest_of
 from hloscope.lowering.recipe import Recipe, changes_in
 from hloscope.records.changes import Change, Edit, Options, merged_options
-from hloscope.rewrites.places import selects
+from hloscope.rewrites.places import selected
 from hloscope.rewrites.rewrite import Rewrite, rule_of
 from hloscope.rewrites.sites import Site, find_sites
 
@@ -48,7 +48,7 @@ def _by_site_name(timeline: Timeline, rewrite: Rewrite) -> list[Rewrite]:
         return [rewrite]
     snapshot = timeline.final if rewrite.inside_xla else timeline[0]
     sites = find_sites(snapshot.module, [rule_of(rewrite)])
-    if any(selects(at, site.fix.at or "") for site in sites):
+    if selected(at, [site.fix.at or "" for site in sites]):
         return [rewrite]
     names = [site.fix.at for site in sites if _is_at(site, at)] or [at]
     return [

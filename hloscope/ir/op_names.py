@@ -2,6 +2,9 @@
 
 import re
 
+CALL_SCOPES = "closed_call|eval_jaxpr"
+"""A pattern for the scope that JAX puts around the body of a `scan`. Its name depends on the version."""
+
 _SEPARATOR = re.compile(r"/(?![^(]*\))")
 _TAIL = re.compile(r";(?! )|\[\s*\w+=")
 """The names of ops that were merged into it, or the parameters that old versions print."""

@@ -15,7 +15,7 @@ from hloscope.ir.module import Module
 from hloscope.lowering.replacements import lowered_replacement
 from hloscope.lowering.steps import Step
 from hloscope.rewrites.graph import Graph
-from hloscope.rewrites.places import Namer, selects
+from hloscope.rewrites.places import Namer, selected
 from hloscope.rewrites.reuse import PLACEHOLDER
 from hloscope.rewrites.rewrite import Rewrite, rule_of
 from hloscope.rewrites.rule import ChangeError, Match
@@ -36,7 +36,8 @@ def rewrite_hlo(
     for rewrite in rewrites:
         module, rule, namer = _read(text), rule_of(rewrite), Namer()
         named = [(namer.next_name(m.root), m) for m in rule.find(Graph(module), **dict(rewrite.settings))]
-        taken = [(name, match) for name, match in named if selects(rewrite.at, name)]
+        wanted = selected(rewrite.at, namer.names)
+        taken = [(name, match) for name, match in named if name in wanted]
         steps.append(Step(rewrite, tuple(site_of(rule, *each) for each in taken), {}))
         matches += [match for _, match in taken]
         splices = (

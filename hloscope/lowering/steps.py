@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hloscope.lowering.plan import Plan
 from hloscope.lowering.splicing import Splicer
 from hloscope.rewrites.graph import Node
-from hloscope.rewrites.places import Namer, place_of, selects
+from hloscope.rewrites.places import Namer, place_of, selected
 from hloscope.rewrites.rewrite import Rewrite, rule_of
 from hloscope.rewrites.rule import BIT_EXACT, REASSOCIATES, ChangeError, Exactness, Match, Rule
 from hloscope.rewrites.sites import Site, site_of
@@ -40,11 +40,11 @@ class Stepper:
     def apply(self, rewrite: Rewrite) -> Step:
         rule, matches = self._matches(rewrite)
         chosen: dict[Hashable, list[bool]] = {}
-        taken = []
-        for match in matches:
-            name = self._name(rule, match.root)
-            chosen.setdefault(_line_of(match.root), []).append(selects(rewrite.at, name))
-            taken += [(name, match)] if selects(rewrite.at, name) else []
+        named = [(self._name(rule, match.root), match) for match in matches]
+        wanted = selected(rewrite.at, self._namers[rule.name].names)
+        for name, match in named:
+            chosen.setdefault(_line_of(match.root), []).append(name in wanted)
+        taken = [(name, match) for name, match in named if name in wanted]
         sites = tuple(site_of(rule, name, match) for name, match in taken)
         self._splice([match for _, match in taken])
         return Step(rewrite, sites, chosen)

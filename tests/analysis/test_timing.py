@@ -110,6 +110,7 @@ def test_a_trace_of_another_program_is_refused(text, cause):
     [
         ("jit(f)/jit(main)/transpose(jvp(layer0))/mlp/dot_general[precision=a/b]", "layer0/mlp"),
         ("jit(f)/jvp()/while/body/closed_call/jit(softmax)/exp", "while/jit(softmax)"),
+        ("jit(f)/while/body/eval_jaxpr/layer0/exp", "while/layer0"),
         ("jit(f)/add", ""),
         ("", ""),
     ],

@@ -16,6 +16,7 @@ from click.testing import CliRunner
 import hloscope
 from hloscope import Recipe
 from hloscope.cli.main import main
+from hloscope.rewrites.places import selected
 from tests.released import model
 from tests.released.contents import contents_of, fields_of, flags_in, printed_by, sites_of
 
@@ -52,9 +53,12 @@ def test_its_commands_keep_their_flags(release):
 
 
 def test_its_session_opens_whole_and_survives_another_save(release, tmp_path):
+    wanted = stored(release / "chain.json")
+    if release.name == "357888e":  # It wrongly took the order of a backend_config's keys as a difference.
+        wanted["trials"][1]["differs"] = False
     hloscope.load(release / "chain.hloscope").save(tmp_path / "again")
     for session in map(hloscope.load, (release / "chain.hloscope", tmp_path / "again")):
-        assert contents_of(session) == stored(release / "chain.json")
+        assert contents_of(session) == wanted
         assert session.trials[0].recipe == Recipe.load(release / "tuned.recipe.json")
         assert "a @ b @ v" in session._sources["model.py"]
 
@@ -63,7 +67,8 @@ def test_its_session_opens_whole_and_survives_another_save(release, tmp_path):
 def test_its_rewrites_and_sites_keep_their_names(release):
     for part, listed in stored(release / "sites.json").items():
         found = sites_of(hloscope.capture(model.PARTS[part], model.X), listed["rewrite"])
-        assert listed["sites"].items() <= found.items()
+        for name, line in listed["sites"].items():  # Some versions of jax add a scope to the name.
+            assert [found[each] for each in selected(name, list(found))] == [line], name
 
 
 @pytest.mark.jax

@@ -8,7 +8,7 @@ import hloscope
 from hloscope.formats.reader import ModuleReader
 from hloscope.rewrites.constants import constant_of, scalar_of
 from hloscope.rewrites.graph import Graph
-from hloscope.rewrites.places import selects
+from hloscope.rewrites.places import selected
 from hloscope.rewrites.sites import find_sites
 
 STABLEHLO = """
@@ -70,8 +70,57 @@ def test_each_call_of_a_function_is_a_site_named_by_function_scope_and_occurrenc
 
 @pytest.mark.parametrize("at", [None, "step:a/b#1", "step", "step:a", "a", "b", "a/b"])
 def test_a_site_is_selected_by_what_holds_it(at):
-    assert selects(at, "step:a/b#1")
-    assert selects(at, "stepper:ab#1") == (at is None)
+    sites = ["step:a/b#1", "stepper:ab#1"]
+    assert selected(at, sites) == set(sites if at is None else sites[:1])
+
+
+@pytest.mark.parametrize(
+    ("at", "sites", "wanted"),
+    [
+        ("f:a#1", "f:a/eval_jaxpr#0 f:a/eval_jaxpr#1", "f:a/eval_jaxpr#1"),
+        ("f:a/eval_jaxpr#1", "f:a#0 f:a#1", "f:a#1"),
+        ("f:eval_jaxpr/platform#0", "f#0 g#0", "f#0"),
+        ("f#1", "f:platform#0 f:eval_jaxpr#0", "f:eval_jaxpr#0"),
+        ("a/b", "f:a/eval_jaxpr/b#0 f:a#0", "f:a/eval_jaxpr/b#0"),
+        # A name that the program has selects only that site, and a scope that it lacks selects none.
+        ("f#0", "f:eval_jaxpr#0 f#0", "f#0"),
+        ("f:eval_jaxpr#0", "f#0 f:eval_jaxpr#0", "f:eval_jaxpr#0"),
+        ("platform", "f#0 f:platform#0", "f:platform#0"),
+        ("platform", "f#0", ""),
+        ("f:a#0", "f:b#0 f#0", ""),
+    ],
+)
+def test_a_name_from_another_jax_selects_its_site(at, sites, wanted):
+    assert selected(at, sites.split()) == set(wanted.split())
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("at", ["flip#0", "flip:eval_jaxpr#0", "flip:platform#0"])
+@pytest.mark.parametrize(
+    "around", ["jit", "scan", "while", "cond", "checkpoint", "custom_root", "platform_dependent", "shard_map"]
+)
+def test_a_recipe_finds_its_site_whatever_this_jax_calls_the_code_around_it(around, at):
+    import jax
+    from jax import lax
+
+    def flip(x):
+        return x[::-1] * 2
+
+    mesh, whole = jax.sharding.Mesh(jax.devices()[:1], "all"), jax.P()
+    f = {
+        "jit": jax.jit(flip),
+        "scan": lambda x: lax.scan(lambda y, _: (flip(y), None), x, length=3)[0],
+        "while": lambda x: lax.while_loop(lambda y: y[0] < 5, flip, x),
+        "cond": lambda x: lax.cond(x[0] > 0, flip, lax.sin, x),
+        "checkpoint": jax.checkpoint(flip),
+        "custom_root": lambda x: lax.custom_root(lambda y: y - x, x, lambda _, y: flip(y), lambda _, y: y),
+        "platform_dependent": lambda x: lax.platform_dependent(x, cpu=flip, default=lax.sin),
+        "shard_map": jax.shard_map(flip, mesh=mesh, in_specs=whole, out_specs=whole),
+    }[around]
+    x = np.ones(64, np.float32)
+    changed = hloscope.Recipe(hloscope.Rewrite("reverse-as-gather", at))(f)
+    assert "stablehlo.reverse" in jax.jit(f).lower(x).as_text()
+    assert "stablehlo.reverse" not in changed.lower(x).as_text()
 
 
 def test_a_dump_has_sites_with_no_jax(tmp_path):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from hloscope import units
 from hloscope.analysis.peaks import Peaks
-from hloscope.ir.op_names import path_of
+from hloscope.ir.op_names import CALL_SCOPES, path_of
 from hloscope.ir.source import Source
 
 _TRANSFORMED = re.compile(r"(?:jvp|transpose|vmap|remat|checkpoint|pmap|shmap|custom_[jv][vj]p)\((.*)\)")
-_PLUMBING = re.compile(r"jit\(main\)|closed_call|checkpoint|rematted_computation|body|")
+_PLUMBING = re.compile(rf"jit\(main\)|{CALL_SCOPES}|checkpoint|rematted_computation|body|")
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from hloscope.lowering.inside_xla import rewrite_hlo
 from hloscope.progress import Progress
 from hloscope.records.changes import PASS_LISTS, Change, Edit, Options, merged_options
 from hloscope.records.outcome import Outcome
-from hloscope.rewrites.places import selects
+from hloscope.rewrites.places import selected
 from hloscope.rewrites.rewrite import Rewrite, rule_of
 from hloscope.rewrites.rule import ChangeError
 from hloscope.rewrites.sites import find_sites
@@ -72,7 +72,7 @@ def _before_xla(baseline: Baseline, rewrite: Rewrite) -> Rewrite:
     if not rewrite.inside_xla or rewrite.at is None:
         return rewrite
     sites = find_sites(baseline.timeline[0].module, [rule_of(rewrite)])
-    return _inside_xla(rewrite, not any(selects(rewrite.at, site.fix.at or "") for site in sites))
+    return _inside_xla(rewrite, not selected(rewrite.at, [site.fix.at or "" for site in sites]))
 
 
 def _runnable(baseline: Baseline, changes: tuple[Change, ...]) -> list[Change]:

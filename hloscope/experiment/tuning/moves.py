@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hloscope.records.changes import Change, Options
 from hloscope.rewrites.findings import MIN_WORK
-from hloscope.rewrites.places import selects
+from hloscope.rewrites.places import selected
 from hloscope.rewrites.rewrite import Rewrite
 from hloscope.rewrites.rule import Exactness
 from hloscope.rewrites.sites import Site
@@ -106,6 +106,6 @@ def _naming(chosen: Sequence[Site], sites: Sequence[Site]) -> tuple[Rewrite, ...
         list(dict.fromkeys(name.split(mark)[0].split("#")[0] for name in sorted(wanted))) for mark in ":#"
     ]
     for names in places if len(chosen) > 1 else ():
-        if {each for each in offered if any(selects(at, each) for at in names)} == wanted:
+        if {each for at in names for each in selected(at, offered)} == wanted:
             return tuple(Rewrite(rule, at) for at in names)
     return tuple(site.fix for site in chosen)

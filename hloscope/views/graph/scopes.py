@@ -8,12 +8,12 @@ from functools import lru_cache
 
 from hloscope.ir.attributes import parse_metadata
 from hloscope.ir.instruction import Instruction
-from hloscope.ir.op_names import path_of
+from hloscope.ir.op_names import CALL_SCOPES, path_of
 
 _MAX_CHILDREN = 48
 _DIFFERENTIATED = re.compile(r"transpose\(jvp\((.+)\)\)|jvp\((.+)\)")
 _PLAIN_SCOPES = re.compile(r'op_name="((?:[\w.\-]*+(?:\([\w.\-(]*+\)++)?/)++)\w++"').match
-_PLUMBING = re.compile(r"(?:\w+\()*p?jit\(.*\)|while|body|cond|closed_call|(?:\w+\()+\)+|")
+_PLUMBING = re.compile(rf"(?:\w+\()*p?jit\(.*\)|while|body|cond|{CALL_SCOPES}|(?:\w+\()+\)+|")
 
 
 @dataclass(slots=True, eq=False)
