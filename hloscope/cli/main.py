@@ -20,7 +20,7 @@ DEFAULT_COMMAND = "browse"
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 """As a shell reports SIGINT and SIGPIPE. Click's own status for both, 1, would read as "they differ"."""
-_PATH_PARAMETERS = ("path", "paths", "trace")
+_PATH_PARAMETERS = ("path", "paths", "subject", "trace")
 
 EXAMPLES = """\b
 Examples:

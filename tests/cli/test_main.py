@@ -73,3 +73,13 @@ def test_a_closed_pipe_ends_it_quietly():
     result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
     os.close(writing)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("command", ["bisect", "memory", "numerics", "tune"])
+def test_an_option_for_the_other_kind_of_subject_is_refused(command):
+    for arguments, cause in [
+        (["model.py:f", "--module", "jit_f"], "--module is for a dump"),
+        (["dump", "--args", "batch"], "--args names a Python function"),
+    ]:
+        result = run(command, *arguments)
+        assert result.exit_code == 2 and cause in result.stderr

@@ -6,8 +6,9 @@ from hloscope import units
 from hloscope.cli.options import json_option, module_option
 from hloscope.cli.output import print_json, print_table, say
 from hloscope.cli.progress import progress_line
-from hloscope.cli.replaying import open_session, replay_of, replay_options
-from hloscope.cli.scripts import arguments_option, capture_named, names_function
+from hloscope.cli.replaying import replay_of, replay_options
+from hloscope.cli.scripts import arguments_option
+from hloscope.cli.subjects import open_subject, subject_argument
 from hloscope.cli.trials import outcome_as_json
 from hloscope.tuning.bisection import Bisection, Probe, Question
 
@@ -15,7 +16,7 @@ _MAX_CAUSE = 100
 
 
 @click.command("bisect")
-@click.argument("path")
+@subject_argument
 @click.option("--result", is_flag=True, help="Look only for a pass that changes the result.")
 @click.option("--time", is_flag=True, help="Look only for a pass that makes the program slow.")
 @arguments_option
@@ -23,7 +24,7 @@ _MAX_CAUSE = 100
 @module_option
 @json_option
 def command(
-    path: str,
+    subject: str,
     result: bool,
     time: bool,
     maker: str,
@@ -35,14 +36,13 @@ def command(
 ) -> None:
     """Find the pass that changes a result, or makes a program slow.
 
-    PATH is FILE.py:FUNCTION, a dump, a saved session, or a file of StableHLO or of HLO from before XLA's
-    passes. It is compiled on this machine without each pass in turn. It runs on --inputs, or else on the
+    PATH is a dump, a saved session, or a file of StableHLO or of HLO from before XLA's passes.
+    The program is compiled on this machine without each pass in turn. It runs on --inputs, or else on the
     function's own arguments, or else on generated ones.
     The exit status is 0 whatever is found.
     """
     what: Question | None = None if result == time else "result" if result else "time"
-    replay = replay_of(inputs, timeout, memory)
-    session = capture_named(path, maker) if names_function(path) else open_session(path, module, replay)
+    session = open_subject(subject, maker, module, replay_of(inputs, timeout, memory))
     timeline = session.timeline
     with progress_line() as progress:
         found = session.bisect(what, inputs, progress=progress)

@@ -10,15 +10,15 @@ from hloscope.analysis.memory.plan import BASES
 from hloscope.cli.options import json_option, module_option
 from hloscope.cli.output import print_json, print_table, say, warn
 from hloscope.cli.progress import progress_line
-from hloscope.cli.scripts import arguments_option, capture_named, names_function
-from hloscope.session import load
+from hloscope.cli.scripts import arguments_option
+from hloscope.cli.subjects import open_subject, subject_argument
 
 _LEAST_SHARE = 0.01
 _BAR = 20
 
 
 @click.command("memory")
-@click.argument("subject", metavar="FILE.py:FUNCTION | PATH")
+@subject_argument
 @arguments_option
 @click.option(
     "--depth", type=click.IntRange(min=1), default=2, show_default=True, help="Levels of each tree."
@@ -39,8 +39,8 @@ def command(
       hloscope memory model.py:train_step --target tpu:v5e --depth 4
       hloscope memory /tmp/dump --json
     """
-    session = capture_named(subject, maker) if names_function(subject) else load(subject, module=module)
-    warn([*session.timeline.problems, *session.timeline.final.module.problems])
+    session = open_subject(subject, maker, module, keeps_saved=True)
+    warn(session.timeline.final.module.problems)
     with progress_line() as progress:
         memory = (session.for_target(target, progress=progress) if target else session).memory(
             progress=progress

@@ -6,18 +6,18 @@ from typing import Any
 import click
 
 from hloscope.cli.options import json_option, module_option
-from hloscope.cli.output import print_json, say, warn
+from hloscope.cli.output import print_json, say
 from hloscope.cli.progress import progress_line
 from hloscope.cli.replaying import replay_of, replay_options
-from hloscope.cli.scripts import arguments_option, capture_named, names_function
+from hloscope.cli.scripts import arguments_option
+from hloscope.cli.subjects import open_subject, subject_argument
 from hloscope.records.documents import converter
 from hloscope.records.numerics import FINITE, Against, Origin, ranges_text
-from hloscope.records.saved.reading import open_contents
-from hloscope.session import Session, contents_of
+from hloscope.session import contents_of
 
 
 @click.command("numerics")
-@click.argument("path")
+@subject_argument
 @click.option(
     "--against",
     type=click.Choice(["float64", "eager"]),
@@ -34,7 +34,7 @@ from hloscope.session import Session, contents_of
 @module_option
 @json_option
 def command(
-    path: str,
+    subject: str,
     against: Against | None,
     tolerance: float | None,
     save: str | None,
@@ -47,7 +47,7 @@ def command(
 ) -> None:
     """Find where a NaN, an infinity or an error begins.
 
-    PATH is FILE.py:FUNCTION. To find a NaN it may also be a dump, with --inputs. A saved session gives the
+    To find a NaN, PATH may be a dump, with --inputs. An error needs the function. A saved session gives the
     answer that it holds. The program's effects do not run. The exit status is 0 whatever is found.
 
     \b
@@ -57,11 +57,7 @@ def command(
     """
     if tolerance is not None and against is None:
         raise click.UsageError("--tolerance goes with --against")
-    if names_function(path):
-        session = capture_named(path, maker)
-    else:
-        session = Session(open_contents(path, module), replay_of(None, timeout, memory))
-        warn(session.timeline.problems)
+    session = open_subject(subject, maker, module, replay_of(None, timeout, memory), keeps_saved=True)
     found: Origin | None
     with progress_line() as progress:
         if against:

@@ -1,5 +1,6 @@
 """`hloscope tune`: finds the fix for a slow function, and writes its recipe."""
 
+import re
 from typing import Literal
 
 import click
@@ -9,8 +10,9 @@ from hloscope.changes.donate import donated_in
 from hloscope.cli.options import json_option, module_option
 from hloscope.cli.output import print_json, say
 from hloscope.cli.progress import progress_line
-from hloscope.cli.replaying import open_session, replay_of, replay_options
-from hloscope.cli.scripts import arguments_option, capture_named, check_option, defined_beside, names_function
+from hloscope.cli.replaying import replay_of, replay_options
+from hloscope.cli.scripts import arguments_option, check_option, defined_beside, names_function
+from hloscope.cli.subjects import open_subject, refuse_options, subject_argument
 from hloscope.cli.trials import outcome_as_json, print_curve, print_rows, search_as_json
 from hloscope.errors import HloscopeError
 from hloscope.rewrites.rule import SAFE, parse_exactness
@@ -19,7 +21,7 @@ from hloscope.units import parse_bytes
 
 
 @click.command("tune")
-@click.argument("subject", metavar="FILE.py:FUNCTION | PATH")
+@subject_argument
 @arguments_option
 @click.option("--budget", type=click.FloatRange(0), default=60, show_default=True, help="In seconds.")
 @click.option("--objective", type=click.Choice(["time", "memory"]), default="time", show_default=True)
@@ -81,17 +83,10 @@ def command(
     parse_exactness(allow)  # Before the slow part.
     limit = None if fit is None else parse_bytes(fit)
     if is_function := names_function(subject):
-        if inputs or module or memory:
-            raise click.UsageError(
-                "--inputs, --module and --memory are for a dump, and not for a function. "
-                "For a limit, use --fit."
-            )
-        session, name = capture_named(subject, maker), subject.rpartition(":")[2]
-    elif check:
-        raise click.UsageError("--check names a Python function, so it needs FILE.py:FUNCTION.")
-    else:
-        session = open_session(subject, module, replay_of(inputs, timeout, memory))
-        name = "".join(each if each.isalnum() else "_" for each in session.timeline.name)
+        refuse_options("inputs", cause="is for a dump, and not for a function")
+        refuse_options("memory", cause="caps the replay of a dump. For a limit on the peak, use --fit")
+    session = open_subject(subject, maker, module, replay_of(inputs, timeout, memory))
+    name = subject.rpartition(":")[2] if is_function else re.sub(r"\W", "_", session.timeline.name)
     with progress_line(when_piped=True) as progress:
         trial = (session.for_target(target, progress=progress) if target else session).tune(
             budget,
