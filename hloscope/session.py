@@ -36,7 +36,7 @@ from hloscope.progress import Progress, silent
 from hloscope.records.numerics import Against, ErrorOrigin, NanOrigin, Range
 from hloscope.records.outcome import Outcome, Result
 from hloscope.records.saved.contents import Contents
-from hloscope.records.saved.reading import open_contents
+from hloscope.records.saved.reading import contents_for, open_contents
 from hloscope.rewrites.catalogue import rule_named
 from hloscope.rewrites.rule import SAFE, describe_exactness, parse_allowance
 from hloscope.trial import Trial, outcome_of, result_of
@@ -502,7 +502,7 @@ def has_device(session: Session) -> bool:
 def sibling_of(session: Session, label: str) -> Session:
     """Returns a session for another module of the same dump."""
     held = session._contents
-    return Session(Contents(choose_timeline(held.timelines, label), held.timelines, held.sources))
+    return Session(contents_for(choose_timeline(held.timelines, label), held.timelines, held.sources))
 
 
 def _callback(check: Test | None) -> Callback | None:

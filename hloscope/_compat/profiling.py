@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -18,9 +19,7 @@ _TAKEN = (
 
 def record(work: Callable[[], object]) -> bytes:
     """Returns the serialized `XSpace` of what runs during `work`."""
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level = 0
-    options.enable_hlo_proto = False
+    options = _options()
     try:
         stop = start_session(options)
     except IncompatibleJax:
@@ -30,6 +29,49 @@ def record(work: Callable[[], object]) -> bytes:
     finally:
         trace = stop()
     return trace
+
+
+def start_beside_script(*, makes_it_wait: bool) -> Callable[[], bytes] | None:
+    """Starts the profiler inside a script, unless the script's own is running. Returns what stops it.
+
+    A thread that starts the script's profiler meanwhile would lose its trace, so it can be made to wait.
+    """
+    state = _state()
+    if not state.lock.acquire(blocking=False):
+        return None
+    with contextlib.ExitStack() as stack:
+        stack.callback(state.lock.release)
+        if scripts_trace_folder() is not None:
+            return None
+        stop_session = start_session(_options())
+        held = stack.pop_all() if makes_it_wait else contextlib.nullcontext()
+
+    def stop() -> bytes:
+        with held:
+            return stop_session()
+
+    return stop
+
+
+def scripts_trace_folder() -> str | None:
+    """Returns where the trace that the script is taking will go, "" if nowhere, or None if it takes none."""
+    state = _state()
+    session = getattr(state, "session", None) or getattr(state, "profile_session", None)
+    return None if session is None else str(getattr(session, "log_dir", getattr(state, "log_dir", "")) or "")
+
+
+def _state() -> Any:
+    with relying_on("jax._src.profiler._profile_state", to="profile a script"):
+        from jax._src.profiler import _profile_state
+
+        return _profile_state
+
+
+def _options() -> jax.profiler.ProfileOptions:
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    options.enable_hlo_proto = False
+    return options
 
 
 def start_session(options: jax.profiler.ProfileOptions) -> Callable[[], bytes]:

@@ -1,8 +1,9 @@
-"""Whether jax would find an NVIDIA GPU here, told without importing it."""
+"""Says which devices this machine has, without importing jax."""
 
 import importlib.util
 import os
 from pathlib import Path
+from typing import Any
 
 
 def has_gpu() -> bool:
@@ -12,3 +13,10 @@ def has_gpu() -> bool:
         return False
     has_plugin = any(importlib.util.find_spec(f"jax_cuda{version}_plugin") for version in range(12, 16))
     return has_plugin and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def device_name(device: Any) -> str:
+    if device.platform != "cpu":
+        return str(device.device_kind)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"CPU ({cores} cores)"

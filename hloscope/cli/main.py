@@ -25,7 +25,7 @@ _PATH_PARAMETERS = ("path", "paths", "subject", "trace")
 EXAMPLES = """\b
 Examples:
   hloscope demo                    the whole loop on a built-in program
-  hloscope run train.py            run a script with dumps on, then open them
+  hloscope run train.py            measure a script, then open its dump
   hloscope /tmp/dump               browse a dump in the terminal
   hloscope before/ after/          two dumps side by side
   hloscope blame /tmp/dump dot.7   where an instruction came from

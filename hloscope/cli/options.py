@@ -22,3 +22,12 @@ inputs_option = click.option(
     metavar="FILE.npz",
     help="The module's arguments, by name or in order. By default they are generated.",
 )
+
+
+def refuse_options(*names: str, cause: str) -> None:
+    """Raises a usage error if the command line has an option with one of these parameter names."""
+    context = click.get_current_context()
+    for each in context.command.params:
+        source = context.get_parameter_source(each.name or "")
+        if each.name in names and source is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{each.opts[-1]} {cause}.")

@@ -2,6 +2,7 @@
 
 import click
 
+from hloscope.cli.options import refuse_options
 from hloscope.cli.output import warn
 from hloscope.cli.replaying import open_session
 from hloscope.cli.scripts import capture_named, names_function
@@ -27,12 +28,3 @@ def open_subject(
     session = Session(open_contents(subject, module), replay)
     warn(session.timeline.problems)
     return session
-
-
-def refuse_options(*names: str, cause: str) -> None:
-    """Raises a usage error if the command line has an option with one of these parameter names."""
-    context = click.get_current_context()
-    for each in context.command.params:
-        source = context.get_parameter_source(each.name or "")
-        if each.name in names and source is click.core.ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"{each.opts[-1]} {cause}.")

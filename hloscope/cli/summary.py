@@ -1,16 +1,24 @@
 """The first screen of the terminal UI, as text."""
 
 import shlex
+from collections.abc import Mapping
 
+from hloscope.analysis.timing.profile import LineTime, Profile
 from hloscope.cli.output import print_table, say, warn
+from hloscope.cli.tables import print_tree
 from hloscope.errors import InputError
-from hloscope.units import byte_size, count
+from hloscope.records.run import Run, run_of
+from hloscope.records.saved.reading import open_contents
+from hloscope.units import byte_size, count, seconds
+from hloscope.views.inspector import excerpt
 from hloscope.views.modules import list_modules
+from hloscope.views.performance.cells import line
 from hloscope.views.performance.findings import NO_FINDINGS
+from hloscope.views.performance.run import functions_table, headline_of, recompilations_of, run_table
 from hloscope_tui.model.compilation import Compilation
 from hloscope_tui.model.workspace import OpenPath, OpenPaths
 
-_MAX_MODULES = 12
+_MAX_MODULES, _MAX_FUNCTIONS, _MAX_BRANCHES, _MAX_CODE = 12, 8, 5, 80
 
 
 def print_summary(workspace: OpenPaths) -> None:
@@ -20,7 +28,9 @@ def print_summary(workspace: OpenPaths) -> None:
     if module is None and sum(map(len, side.timelines)) == 1:
         raise InputError(problems[0].file, problems[0].line, problems[0].cause)
     warn([*timeline.problems, *problems])
-    if len(side.timelines) > 1:
+    if run := run_of(timeline):
+        print_run(run)
+    elif len(side.timelines) > 1:
         _print_modules(side)
     sizes = [count(len(timeline), "snapshot")]
     sizes += (
@@ -31,6 +41,57 @@ def print_summary(workspace: OpenPaths) -> None:
         _print_overview(compilation)
     commands = "passes, profile and lint" if timeline.at("pass") else "stats, profile and lint"
     say(f"\nIn a terminal, `hloscope {shlex.quote(side.path)}` browses it. For more, see {commands}.")
+
+
+def print_run(run: Run) -> None:
+    """Prints where the time of a script went."""
+    say(f"{headline_of(run)}\n")
+    time, functions = run_table(run).trimmed(), functions_table(run).head(_MAX_FUNCTIONS).trimmed(True)
+    print_tree(time, "", lambda _: True, _MAX_BRANCHES)
+    if functions.rows:
+        print_tree(functions, "")
+    for note in (notes := [*recompilations_of(run)[:_MAX_BRANCHES], *run.notes]):
+        say(note)
+    if notes:
+        say()
+
+
+def print_measured(path: str) -> None:
+    """Prints a measured run with its costliest lines. It needs no analysis, which would take seconds."""
+    held = open_contents(path)
+    if (run := run_of(held.timeline)) is None or held.profile is None:
+        print_summary(OpenPaths([path]))
+        return
+    print_run(run)
+    profile, first = held.profile, held.profile.lines[0]
+    name, share = (
+        line(first.source).text or first.instructions[0],
+        _share(first, profile),
+    )
+    say(f"{profile.module}: {name} takes {share:.0%} of the measured time.\n")
+    _print_lines(profile, held.sources)
+    for note in profile.notes:
+        say(note)
+    say(f"For more, see `hloscope profile {shlex.quote(path)}`, and `lint`. For a fix, use `run --tune`.")
+
+
+def _share(time: LineTime, profile: Profile) -> float:
+    """In a trace from elsewhere, kernels that overlap add up to more than the wall time."""
+    return time.seconds / (max(profile.wall_seconds, sum(each.seconds for each in profile.instructions)) or 1)
+
+
+def _print_lines(profile: Profile, sources: Mapping[str, str]) -> None:
+    rows = (
+        (
+            line(each.source).text or each.instructions[0],
+            seconds(each.seconds),
+            f"{_share(each, profile):.1%}",
+            "".join(excerpt(each.source, sources, 0).lines).strip()[:_MAX_CODE] if each.source else "",
+        )
+        for each in profile.lines[:_MAX_BRANCHES]
+    )
+    print_table(("Line", "A call", "Share", ""), rows, "<>><")
+    say()
 
 
 def _print_modules(side: OpenPath) -> None:
@@ -44,6 +105,8 @@ def _print_overview(compilation: Compilation) -> None:
     compilation.study.find()
     overview = compilation.study.performance.overview
     say(f"{overview.headline}\n")
+    if compilation.profile:
+        _print_lines(compilation.profile, compilation.sources)
     print_table(
         ("Figure", "Value", "Basis"),
         ((each.label, each.value, each.basis) for each in overview.figures),

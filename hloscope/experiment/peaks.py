@@ -14,6 +14,7 @@ import jax.numpy as jnp
 
 from hloscope.analysis.peaks import Peaks
 from hloscope.atomic import write_atomically
+from hloscope.backends.attached import device_name
 from hloscope.errors import HloscopeError
 from hloscope.progress import Progress, silent
 from hloscope.records.documents import decode, encode
@@ -38,13 +39,6 @@ def peaks_of(device: Any, progress: Progress = silent) -> Peaks:
             _write_cache(stored)
         _measured[key] = stored[key]
     return _measured[key]
-
-
-def device_name(device: Any) -> str:
-    if device.platform != "cpu":
-        return str(device.device_kind)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"CPU ({cores} cores)"
 
 
 def measure_peaks(device: Any, progress: Progress = silent) -> Peaks:

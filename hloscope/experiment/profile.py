@@ -8,8 +8,6 @@ import dataclasses
 import functools
 import statistics
 import timeit
-from collections import Counter
-from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -17,29 +15,25 @@ import jax.numpy as jnp
 from hloscope._compat import compiling
 from hloscope._compat.profiling import record
 from hloscope.analysis.execution import execution_of
-from hloscope.analysis.timing import overhead
-from hloscope.analysis.timing.attribution import Attribution, Tally, median_call, spread_of
+from hloscope.analysis.timing.attribution import Tally, spread_of
 from hloscope.analysis.timing.profile import Profile
+from hloscope.analysis.timing.reader import MAX_LAUNCHES, SAMPLED, TraceReader
 from hloscope.analysis.timing.windows import from_windows, long_kernels, with_long_kernels
 from hloscope.backends import hosts
-from hloscope.errors import InputError
+from hloscope.backends.attached import device_name
 from hloscope.experiment import timing
 from hloscope.experiment.original import Original
-from hloscope.experiment.peaks import device_name, peaks_of
+from hloscope.experiment.peaks import peaks_of
 from hloscope.experiment.sampling import WINDOW_SECONDS, Sampler
-from hloscope.formats.files import file_of_bytes
 from hloscope.formats.reader import ModuleReader
-from hloscope.formats.reports.trace import Launch, read_trace
+from hloscope.formats.reports.trace import Launch
 from hloscope.progress import Progress, silent
 
 _SECONDS = 0.5
 """For the unprofiled calls, and again for the traced ones, though each gets at least three calls."""
 _MAX_RUNS = 30
-_MAX_LAUNCHES = 60_000
-"""In one trace. Collecting and reading an event takes far longer than a small kernel does."""
 _MIN_BLIND = 0.03
 _FIRST_WINDOWS, _WINDOWS = 8, 40
-_SAMPLED = "A call launches too many kernels to trace, so the shares and the counts come from short samples."
 
 
 def profile_of(original: Original, progress: Progress = silent) -> Profile:
@@ -60,8 +54,9 @@ class _Profiler:
         self._original, self._progress = original, progress
         self._runner, self._inputs = original.executable, original.inputs
         self._module, self._is_cpu = original.timeline.final.module, original.device.platform == "cpu"
-        self._attribution = Attribution(original.timeline)
-        self._wall, self._launch_cost = 0.0, _launch_seconds() if self._is_cpu else 0
+        launch_cost = launch_seconds() if self._is_cpu else 0
+        self._reader = TraceReader(original.timeline, original.device.platform, launch_cost)
+        self._wall = 0.0
 
     def profile(self) -> Profile:
         counts = [runs for _, runs in execution_of(self._module).kernels.values()]
@@ -76,9 +71,9 @@ class _Profiler:
             self._wall = statistics.median(walls)
             # Processes have to make the same calls, and the number that sampling makes is up to chance.
             can_sample = self._is_cpu and not hosts.are_several() and self._wall > 2 * WINDOW_SECONDS
-            may_be_many = launches > _MAX_LAUNCHES or not is_counted
+            may_be_many = launches > MAX_LAUNCHES or not is_counted
             if can_sample and may_be_many and (sampled := self._sampled(launches)):
-                tally, notes = sampled, [*notes, _SAMPLED]
+                tally, notes = sampled, [*notes, SAMPLED]
             elif launches:
                 tally, calls = self._whole_calls(launches if is_counted else None)
         return Profile(
@@ -87,7 +82,7 @@ class _Profiler:
             runs=len(walls),
             wall_seconds=self._wall,
             unaccounted_seconds=max(self._wall - tally.own.total(), 0),
-            instructions=self._attribution.instructions(tally, calls),
+            instructions=self._reader.attribution.instructions(tally, calls),
             spread=spread_of(walls),
             runtime_seconds=tally.runtime,
             notes=tuple(notes),
@@ -100,19 +95,11 @@ class _Profiler:
         """
         walls, runs = self._traced(1) if launches is None else ([], [])
         launches = launches or max(map(len, runs))
-        count = int(min(max(_SECONDS / self._wall, 3), _MAX_RUNS, max(_MAX_LAUNCHES / launches, 1)))
+        count = int(min(max(_SECONDS / self._wall, 3), _MAX_RUNS, max(MAX_LAUNCHES / launches, 1)))
         if count > len(walls):
             more_walls, more_runs = self._traced(count - len(walls))
             walls, runs = walls + more_walls, runs + more_runs
-        holders = self._holders(runs)
-        calls = [(run[0].device, self._tally(run, holders)) for run in runs]
-        median = median_call(calls)
-        # The time outside every instruction is the same part of a call with the profiler as without.
-        covered = self._wall * min(median.covered / statistics.median(walls), 1)
-        fitted = overhead.fitted(median, holders, self._launch_cost, covered)
-        scales = {name: each / median.own[name] for name, each in fitted.own.items() if each}
-        spreads = (Counter({name: call.own[name] * scales[name] for name in scales}) for _, call in calls)
-        return fitted, [fitted._replace(own=own) for own in spreads]
+        return self._reader.calls(runs, walls, self._wall)
 
     def _traced(self, count: int) -> tuple[list[float], list[list[Launch]]]:
         """Returns the times of that many calls under the profiler, and their launches on each device."""
@@ -125,15 +112,15 @@ class _Profiler:
 
         trace = record(work)
         self._progress("Reading the trace", None)
-        return walls, self._runs_in(trace)
+        return walls, self._reader.runs(trace)
 
     def _sampled(self, launches: float) -> Tally | None:
         """Returns a call put together from samples, or None if they show that it can be traced whole."""
         sampler = Sampler(functools.partial(self._runner, self._inputs), self._wall, self._progress)
         windows: list[tuple[Tally, float, float]] = []
         for count in (_FIRST_WINDOWS, _WINDOWS - _FIRST_WINDOWS):
-            windows += [(self._window_tally(trace), *rest) for trace, *rest in sampler.windows(count)]  # type: ignore[misc]
-            if max(launches, from_windows(windows, self._wall)[0].calls.total()) <= _MAX_LAUNCHES:
+            windows += [(self._reader.window(trace), *rest) for trace, *rest in sampler.windows(count)]  # type: ignore[misc]
+            if max(launches, from_windows(windows, self._wall)[0].calls.total()) <= MAX_LAUNCHES:
                 return None
         whole, blind = from_windows(windows, self._wall)
         long = Tally.empty()
@@ -144,32 +131,9 @@ class _Profiler:
                 long += long_kernels(trace, self._module, usual, WINDOW_SECONDS / 10)
         return with_long_kernels(whole, blind, long)
 
-    def _window_tally(self, trace: bytes) -> Tally:
-        try:
-            runs = self._runs_in(trace)
-        except InputError:  # The window fell inside one long kernel.
-            return Tally.empty()
-        holders = self._holders(runs)
-        mean = median_call([(number, self._tally(run, holders)) for number, run in enumerate(runs)])
-        return overhead.fitted(mean, holders, self._launch_cost)
-
-    def _runs_in(self, trace: bytes) -> list[list[Launch]]:
-        return self._attribution.runs(read_trace(file_of_bytes("the profiler's trace", trace)))
-
-    def _holders(self, runs: Sequence[Sequence[Launch]]) -> set[str]:
-        # A GPU's events are all kernels. Elsewhere, that of a loop or call spans those of its body.
-        is_gpu = self._original.device.platform == "gpu"
-        return self._attribution.holders(() if is_gpu else {each.instruction for run in runs for each in run})
-
-    def _tally(self, run: Sequence[Launch], holders: set[str]) -> Tally:
-        if not self._is_cpu:  # An accelerator times its own kernels, and the profiler adds nothing to them.
-            return self._attribution.tally(run, holders)
-        calm, empty_event = overhead.without_stalls(run, holders)
-        return overhead.net(self._attribution.tally(calm, holders), holders, empty_event, self._launch_cost)
-
 
 @functools.cache
-def _launch_seconds() -> float:
+def launch_seconds() -> float:
     """Measures what XLA's CPU runtime spends on starting one kernel, with a loop of scalar ones."""
     trips = 5000
 

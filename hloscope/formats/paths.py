@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hloscope.errors import HloscopeError, InputError, Problem
+from hloscope.formats.dump.measured import seconds_in_run, with_runs
 from hloscope.formats.dump.names import is_trace, newest_trace
 from hloscope.formats.dump.timelines import read_timelines
 from hloscope.formats.files import FileListing, list_path, list_stream
@@ -54,7 +55,7 @@ def open_listing(listing: FileListing, reader: SharedReader | None = None) -> li
     reader = reader or SharedReader()
     if not listing.is_folder:
         return _open_file(listing.files[0], reader)
-    timelines = read_timelines(listing.files, reader)
+    timelines = with_runs(read_timelines(listing.files, reader), listing.files)
     if timelines:
         return [dataclasses.replace(each, problems=listing.problems + each.problems) for each in timelines]
     if listing.problems:
@@ -65,11 +66,16 @@ def open_listing(listing: FileListing, reader: SharedReader | None = None) -> li
 
 
 def choose_timeline(timelines: Sequence[Timeline], name: str | None = None) -> Timeline:
-    """The largest compilation of all, or of those with the given name, label or number."""
+    """The largest compilation of all, or of those with the given name, label or number.
+
+    In a measured run, it is the one that took the most time.
+    """
     named = timelines if name is None else [each for each in timelines if _answers_to(each, name)]
     if name is not None and not named:
         raise HloscopeError(f"there is no module {name!r}; {_suggestions(timelines, name)}")
-    return max(named, key=lambda each: (each.final.stage != "stablehlo", each.final.file.size))
+    return max(
+        named, key=lambda each: (seconds_in_run(each), each.final.stage != "stablehlo", each.final.file.size)
+    )
 
 
 def _open_file(file: File, reader: SharedReader) -> list[Timeline]:

@@ -72,6 +72,10 @@ def own_line(stack: Sequence[Source]) -> Source | None:
     return stack[0] if stack and not _matches(_TRACER, stack[0].file) else None
 
 
+def is_library(file: str) -> bool:
+    return _matches(_LIBRARY, file)
+
+
 def short_path(file: str) -> str:
     """Returns a file's name as people read it: `model.py`, a library's `keras/src/ops/nn.py`, or `In[3]`."""
     if label := cell_label(file):

@@ -23,6 +23,7 @@ SideKind = Literal[
     "ptx",
     "autotuning",
     "fusion-decisions",
+    "run",
     "other",
 ]
 

@@ -9,8 +9,11 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import jax
@@ -35,6 +38,7 @@ from hloscope._compat import (
     options,
     primitives,
     profiling,
+    stages,
 )
 from hloscope.backends.gpus import GPUS
 from hloscope.errors import HloscopeError
@@ -398,13 +402,70 @@ def the_operands_of_a_scan_are_counted():
 
 
 @depends_on("jax._src.api._post_hook_state", target=None)
-@depends_on("the locals of cache_miss", target=None)
-def first_and_later_calls_are_observed_with_their_arguments():
-    f, seen = users_function(), []
-    with calls.observing(lambda _, args, __, out: seen.append((args[0][0, 1], out[0, 0])), lambda g: g is f):
+@depends_on("jax._src.config.State._add_hooks", target=None)
+@depends_on("jax._src.util.test_event_listener", target=None)
+@depends_on("the locals of a slow call", target=None)
+@depends_on("PjitFunction.__getstate__", target=None)
+@depends_on("PjitFunction._clear_cache", target=None)
+@depends_on("jax._src.interpreters.pxla.ExecuteReplicated", target=None)
+@depends_on("jax._src.interpreters.mlir._platforms_with_donation", target=None)
+def calls_are_observed_on_both_paths_with_their_arguments():
+    f, x, seen = users_function(), jnp.asarray(X), []
+
+    def after_fast_call(jitted, args, kwargs, results):
+        seen.append(("fast", calls.owner_of(jitted), np.asarray(args[0])[0, 1], np.asarray(results)[0, 0]))
+        calls.slow_down(jitted)
+
+    def before_slow_call(call):
+        first = np.asarray(call.args[0])[0, 1]
+        calls.watch(
+            call.frame,
+            lambda _: lambda out: seen.append(("slow", call.owner, first, np.asarray(out[0])[0, 0])),
+        )
+
+    observer = SimpleNamespace(
+        after_fast_call=after_fast_call, before_slow_call=before_slow_call, give_up=pytest.fail
+    )
+    with calls.observing(observer), calls.donating_nothing():
         step = jax.jit(f, donate_argnums=0)
-        step(step(step(jnp.asarray(X))))
-    assert seen == [(1, -1), (0, 0), (1, -1)]
+        with jax.debug_nans(False):  # It sets the hook anew.
+            y = step(x)
+        with jax.no_tracing():
+            step(step(y))
+        compiled = jax.jit(f).lower(x).compile()
+        compiled(compiled(x))
+    own, name = id(f), "<lambda>"
+    assert seen[:3] == [("slow", own, 1, -1), ("fast", own, 0, 0), ("slow", own, 1, -1)]
+    assert seen[3:] == [("slow", name, 1, -1), ("fast", name, 0, 0)]
+
+
+@depends_on("the locals of a compilation", target=None)
+@depends_on("the dump settings of CompileOptions", target=None)
+@depends_on("LoadedExecutable.hlo_modules", target=None)
+def a_compilation_is_observed_and_dumped():
+    seen = []
+
+    def after_stage(stage, name, seconds, compiling):
+        seen.append(compiling.arguments if compiling and compiling.seconds_to_print() >= 0 else stage)
+
+    with tempfile.TemporaryDirectory() as folder:
+        observer = SimpleNamespace(
+            before_compiling=lambda each: each.dump(folder, passes=True),
+            after_stage=after_stage,
+            give_up=pytest.fail,
+        )
+        with stages.observing(observer):
+            jax.jit(users_function())(X)
+        assert len(list(Path(folder).iterdir())) > 10
+    assert seen == ["tracing", "lowering", {"x": "float32[4,2]"}]
+
+
+@depends_on("jax._src.profiler._profile_state", target=None)
+def a_scripts_own_profiler_is_left_alone():
+    with tempfile.TemporaryDirectory() as folder, jax.profiler.trace(folder):
+        assert profiling.scripts_trace_folder() == folder
+        assert profiling.start_beside_script(makes_it_wait=True) is None
+    assert isinstance(profiling.start_beside_script(makes_it_wait=True)(), bytes)
 
 
 # Other processes and devices

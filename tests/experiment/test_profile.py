@@ -107,7 +107,7 @@ def test_a_loop_of_tiny_kernels_is_given_the_time_of_an_unprofiled_call(is_sampl
     sizes = []
     for module in (profiler, sampling):
         monkeypatch.setattr(module, "record", lambda work: sizes.append(len(trace := record(work))) or trace)
-    monkeypatch.setattr(profiler, "_MAX_LAUNCHES", 20_000)
+    monkeypatch.setattr(profiler, "MAX_LAUNCHES", 20_000)
     trips = 200_000 if is_sampled else 500
     profile = hloscope.capture(swirl, [jnp.ones(4)] * 6, trips).profile()
     assert 0.7 < sum(line.seconds for line in profile.lines) / profile.wall_seconds < 1.0001

@@ -51,7 +51,7 @@ def command(
         )
     if len(paths) == 2 and (trace or follow):
         raise click.UsageError(f"{'--trace' if trace else '--follow'} goes with one path")
-    if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+    if not is_on_terminal():
         _summarise(ctx, paths, module, trace)
         return
     if follow:
@@ -67,6 +67,10 @@ def command(
         browser.run()
     if browser.return_code:
         ctx.exit(browser.return_code)
+
+
+def is_on_terminal() -> bool:
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def _summarise(ctx: click.Context, paths: tuple[str, ...], module: str | None, trace: str | None) -> None:

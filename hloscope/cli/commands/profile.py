@@ -1,6 +1,5 @@
 """`hloscope profile`: where the time and memory of a program go."""
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 import click
@@ -8,11 +7,12 @@ import click
 from hloscope.analysis.cost import costs_of
 from hloscope.analysis.memory.holders import true_peak
 from hloscope.cli.options import inputs_option, json_option, module_option
-from hloscope.cli.output import print_json, print_table, say, warn
+from hloscope.cli.output import print_json, say, warn
+from hloscope.cli.tables import print_tree
 from hloscope.cli.targeting import target_option
 from hloscope.errors import InputError
 from hloscope.views.opening import open_program
-from hloscope.views.performance import TABLES, AnalysedProgram, Performance, Table
+from hloscope.views.performance import RUN_TABLES, TABLES, AnalysedProgram, Performance, Table
 from hloscope.views.performance.overview import Figure
 from hloscope.views.performance.table import Row
 
@@ -58,8 +58,8 @@ def command(
 ) -> None:
     """Show where the time and memory go.
 
-    PATH is a dump, a file of HLO or StableHLO, or an .xplane.pb trace. Without --trace or --replay
-    nothing is run, and the figures are estimated from the text.
+    PATH is a dump, a file of HLO or StableHLO, or an .xplane.pb trace. A dump from `hloscope run` has
+    measured times. For any other, without --trace or --replay, the figures are estimated from the text.
 
     \b
       hloscope profile /tmp/dump
@@ -91,14 +91,14 @@ def command(
         if as_json:
             print_json(_totals(program) | {"lines": opened.records()})
         else:
-            _print_table(opened.trimmed(), opened.note, lambda _: True, top)
+            print_tree(opened.trimmed(), opened.note, lambda _: True, top)
     elif as_json:
         tables = {name: arranged(view.whole_table(name), None).records() for name in shown or _TABLES}
         print_json(_totals(program) | tables)
     elif shown:
-        tables_shown = [arranged(view.whole_table(name), _TABLE_ROWS).trimmed() for name in shown]
-        for table in tables_shown:
-            _print_table(table, table.note)
+        tables_shown = [(name, arranged(view.whole_table(name), _TABLE_ROWS).trimmed()) for name in shown]
+        for name, table in tables_shown:
+            print_tree(table, table.note, (lambda _: True) if name in RUN_TABLES else lambda _: False)
     else:
         say(f"{view.overview.title}: {view.overview.headline}\n")
         _print_figures(view.overview.figures)
@@ -109,8 +109,9 @@ def command(
                 note = table.note if is_new else ""
                 if dominant := next((row for row in short.rows if _dominates(row)), None):
                     note = f"To open a line fully, add --line {dominant.cells[0].text}"
-                _print_table(short, note, _dominates, _SUMMARY_BRANCHES)
-        say(f"For more, add --show {'|'.join(_TABLES)}.")
+                print_tree(short, note, _dominates, _SUMMARY_BRANCHES)
+        names = (each for each in _TABLES if each not in RUN_TABLES or view.table(each).rows)
+        say(f"For more, add --show {'|'.join(names)}.")
 
 
 def _only_line(lines: Table, place: str, path: str) -> Table:
@@ -170,24 +171,3 @@ def _print_figures(figures: tuple[Figure, ...]) -> None:
     for each in figures:
         say(f"{each.label:{labels}}  {each.value:>{values}}  {each.basis}")
     say()
-
-
-def _print_table(
-    table: Table, note: str, is_open: Callable[[Row], bool] = lambda _: False, branches: int | None = None
-) -> None:
-    """Prints a table. `branches` is the most rows to show directly under an open one."""
-
-    def texts(rows: Sequence[Row], depth: int) -> Iterator[list[str]]:
-        shown = rows[:branches] if branches and depth > 1 else rows
-        for row in shown:
-            yield ["  " * depth + row.cells[0].text, *(each.text for each in row.cells[1:])]
-            yield from texts(row.children if is_open(row) else (), depth + 1)
-        if hidden := len(rows) - len(shown):
-            yield ["  " * depth + f"… and {hidden:,} more", *[""] * (len(table.columns) - 1)]
-
-    if table.rows:
-        align = "".join(">" if column.is_numeric else "<" for column in table.columns)
-        print_table([each.title for each in table.columns], texts(table.rows, 0), align)
-    if hidden := table.row_count - len(table.rows):
-        say(f"… and {hidden:,} more")
-    say(f"{note}\n" if note else "")

@@ -1,22 +1,30 @@
-"""`hloscope run`: runs a script with XLA's dumps on, then opens them."""
+"""`hloscope run`: measures a script with XLA's dumps on, then opens them."""
 
+import contextlib
 import importlib
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from hloscope.cli import stopping
-from hloscope.cli.options import UserPath
+from hloscope.cli import inside, stopping
+from hloscope.cli.options import UserPath, json_option, refuse_options
+from hloscope.cli.output import print_json
+from hloscope.cli.progress import progress_line
+from hloscope.cli.signals import run_passing_signals
 from hloscope.errors import HloscopeError
 from hloscope.escaping import printable
+from hloscope.formats.dump.measured import RUN_FILE
 from hloscope.formats.dump.names import GENERATED_CODE
+
+if TYPE_CHECKING:
+    from hloscope.records.run import Run
 
 _DUMP_TO = re.compile(r"""(?:^|\s)--xla_dump_to=(?:"([^"]*)"|'([^']*)'|(\S*))""")
 _DUMP_FLAGS = {
@@ -24,7 +32,11 @@ _DUMP_FLAGS = {
     "--xla_dump_hlo_as_text": "true",
     "--xla_dump_emitter_re": GENERATED_CODE,
 }
-_INTERRUPTED = 130
+_NOTHING = (
+    "Nothing was dumped: the script compiled nothing in its own process. For one that starts others, "
+    "use --dump-only."
+)
+_NO_FUNCTION = "Nothing was dumped: the script ran only eager ops. --dump-only dumps those too."
 
 
 @click.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -39,41 +51,105 @@ _INTERRUPTED = 130
     is_flag=True,
     help="Stop at the first jitted call whose outputs are not finite, keep its arguments, and say why.",
 )
-@click.argument("script", type=UserPath(exists=True))
+@click.option("--steps", type=click.IntRange(1), help="Stop once a jitted function has been called so often.")
+@click.option("--step", metavar="NAME", help="The function that --steps counts. The default is any.")
+@click.option(
+    "--dump-only", is_flag=True, help="Measure nothing, and dump every pass of every op and function."
+)
+@json_option
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as for `python -m`.")
+@click.argument("script", type=UserPath())
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
 @click.pass_context
 def command(
-    ctx: click.Context, output: Path | None, stop_at_nan: bool, script: str, arguments: tuple[str, ...]
+    ctx: click.Context,
+    output: Path | None,
+    stop_at_nan: bool,
+    steps: int | None,
+    step: str | None,
+    dump_only: bool,
+    as_json: bool,
+    is_module: bool,
+    script: str,
+    arguments: tuple[str, ...],
 ) -> None:
-    """Run a script with dumps on, then open them.
+    """Run a script, say where its time went, and open what it compiled.
 
-    Everything after SCRIPT goes to the script. If it fails, what it compiled is still opened, and the exit
-    status is the script's. It is 1 where --stop-at-nan stopped it.
+    Everything after SCRIPT goes to the script. If it fails or is interrupted, what was measured is still
+    shown, and the exit status is the script's. It is 1 where --stop-at-nan stopped it.
+
+    \b
+      hloscope run train.py --epochs 1
+      hloscope run --steps 50 -o /tmp/run -m project.train
     """
+    if not is_module and not os.path.exists(script):  # noqa: PTH110
+        raise click.BadParameter(f"{script!r} does not exist. For a module, use -m.", param_hint="SCRIPT")
+    if dump_only:
+        refuse_options(
+            "stop_at_nan", "steps", cause="needs the calls to be watched, and --dump-only does not"
+        )
+    if steps is None:
+        refuse_options("step", cause="goes with --steps")
     flags = _users_flags(os.environ)
     directory = _dump_directory(output, flags)
-    before = _modified(directory)
-    launcher = ["-P", "-m", stopping.__name__, str(directory)] if stop_at_nan else ["--"]
+    (directory / RUN_FILE).unlink(missing_ok=True)
+    before, added = _modified(directory), _added_flags(directory, flags)
+    job = inside.Job(script, arguments, is_module, str(directory), added, steps, step, stop_at_nan)
+    plain = [sys.executable, "-m" if is_module else "--", script, *arguments]
     stopped, started = directory / stopping.SESSION, time.time()
-    status = _run([sys.executable, *launcher, script, *arguments], _environment(directory, flags))
+    status, was_signalled = run_passing_signals(
+        plain if dump_only else job.command_line(), _environment(flags, added), 2 if as_json else None
+    )
     has_stopped = stop_at_nan and stopped.exists() and stopped.stat().st_mtime >= started
     if has_stopped:
         _note(f"The step, with its answer, is saved as {stopped}")
     elif status:
         _note(f"{script} failed with status {status}.")
-    after = _modified(directory)
-    if after == before:
-        if not after:
+    run, after = _finished(directory), _modified(directory)
+    has_dump = after != before
+    if not has_dump:
+        _note(_NO_FUNCTION if run and run.eager_calls else _NOTHING)
+        (directory / RUN_FILE).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
             directory.rmdir()
-        _note("Nothing was dumped: the script compiled nothing, or it overwrites XLA_FLAGS.")
-        ctx.exit(status or 2)
-    if before.items() & after.items():
+    elif before.items() & after.items():
         _note(f"Warning: {directory} also holds files from an earlier run.")
-    _note(f"The dump is in {directory}")
-    # Imported late, so that `hloscope run --help` does not load the terminal UI.
-    browse = importlib.import_module("hloscope.cli.commands.browse").command
-    ctx.invoke(browse, paths=(str(stopped if has_stopped else directory),))
-    ctx.exit(status)
+    if has_dump:
+        _note(f"The dump is in {directory}\n")
+    if as_json:
+        print_json({"directory": str(directory) if has_dump else None, "status": status, **_as_json(run)})
+    elif has_dump:
+        _show(ctx, run, str(stopped if has_stopped else directory), may_browse=not was_signalled)
+    elif run and run.eager_calls:
+        importlib.import_module("hloscope.cli.summary").print_run(run)
+    ctx.exit(status or (0 if has_dump or (run and run.eager_calls) else 2))
+
+
+def _finished(directory: Path) -> "Run | None":
+    from hloscope.measuring.finishing import (
+        finish,
+    )  # Here, as are the views, so that the script starts sooner.
+
+    with progress_line() as progress:
+        return finish(directory, progress)
+
+
+def _show(ctx: click.Context, run: "Run | None", path: str, *, may_browse: bool) -> None:
+    from hloscope.cli.commands.browse import command as browse
+    from hloscope.cli.commands.browse import is_on_terminal
+    from hloscope.cli.summary import print_measured
+
+    browses = may_browse and is_on_terminal()
+    if run or not browses:  # It is still on the screen when the user has left the terminal UI.
+        print_measured(path)
+    if browses:
+        ctx.invoke(browse, paths=(path,))
+
+
+def _as_json(run: "Run | None") -> dict[str, object]:
+    from hloscope.views.performance.run import run_as_json
+
+    return run_as_json(run) if run else {}
 
 
 def _users_flags(environment: Mapping[str, str]) -> str:
@@ -93,28 +169,28 @@ def _dump_directory(output: Path | None, flags: str) -> Path:
     return directory
 
 
-def _environment(directory: Path, flags: str) -> dict[str, str]:
-    added = [f"{flag}={value}" for flag, value in _DUMP_FLAGS.items() if flag not in flags]
+def _added_flags(directory: Path, flags: str) -> tuple[str, ...]:
     quoted = str(directory).replace("\\", "\\\\").replace('"', '\\"')
+    return (
+        *(f"{flag}={value}" for flag, value in _DUMP_FLAGS.items() if flag not in flags),
+        f'--xla_dump_to="{quoted}"',
+    )
+
+
+def _environment(flags: str, added: tuple[str, ...]) -> dict[str, str]:
     return {
         **os.environ,
-        "XLA_FLAGS": " ".join([_DUMP_TO.sub("", flags), *added, f'--xla_dump_to="{quoted}"']).strip(),
+        "XLA_FLAGS": " ".join([_DUMP_TO.sub("", flags), *added]).strip(),
         "JAX_ENABLE_COMPILATION_CACHE": "false",  # A hit in the persistent cache runs no pass, so dumps none.
     }
 
 
-def _run(command_line: list[str], environment: Mapping[str, str]) -> int:
-    """The exit status as a shell gives it. Ctrl-C stops the script, which gets it too, and not us."""
-    with subprocess.Popen(command_line, env=environment) as process:
-        try:
-            status = process.wait()
-        except KeyboardInterrupt:
-            status = process.wait() and _INTERRUPTED
-    return 128 - status if status < 0 else status
-
-
 def _modified(directory: Path) -> dict[str, int]:
-    return {path.name: path.lstat().st_mtime_ns for path in directory.iterdir() if not path.is_dir()}
+    return {
+        path.name: path.lstat().st_mtime_ns
+        for path in directory.iterdir()
+        if path.name != RUN_FILE and not path.is_dir()
+    }
 
 
 def _note(text: str) -> None:

@@ -7,12 +7,12 @@ import click
 
 from hloscope.atomic import write_atomically
 from hloscope.changes.donate import donated_in
-from hloscope.cli.options import json_option, module_option
+from hloscope.cli.options import json_option, module_option, refuse_options
 from hloscope.cli.output import print_json, say
 from hloscope.cli.progress import progress_line
 from hloscope.cli.replaying import replay_of, replay_options
 from hloscope.cli.scripts import arguments_option, check_option, defined_beside, names_function
-from hloscope.cli.subjects import open_subject, refuse_options, subject_argument
+from hloscope.cli.subjects import open_subject, subject_argument
 from hloscope.cli.trials import outcome_as_json, print_curve, print_rows, search_as_json
 from hloscope.errors import HloscopeError
 from hloscope.rewrites.rule import SAFE, parse_exactness

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection
 
+from hloscope.formats.dump.measured import RUN_FILE
 from hloscope.formats.dump.names import parse_name
 
 _CROWDED = 1_000
@@ -14,7 +15,7 @@ def names_at_a_glance(folder: str) -> Collection[str] | None:
     try:
         names = os.listdir(folder)  # noqa: PTH208
         finals = [name for name in names if name.endswith(_FINAL) and name.startswith("module_")]
-        if len(names) < _CROWDED or not finals:
+        if len(names) < _CROWDED or not finals or RUN_FILE in names:
             return None
         largest = parse_name(max(finals, key=lambda name: os.path.getsize(f"{folder}/{name}")))  # noqa: PTH202
     except OSError:

@@ -21,6 +21,7 @@ from hloscope.ir.timeline import Snapshot, Stage, Timeline
 from hloscope.lint.finding import Finding
 from hloscope.lint.findings import all_findings
 from hloscope.records.saved.contents import Contents
+from hloscope.records.saved.reading import contents_for
 from hloscope.rewrites.catalogue import all_rules
 from hloscope.session import Session, contents_of, is_live, sibling_of
 from hloscope.trial import outcome_of
@@ -274,7 +275,7 @@ def _session_of(subject: Subject) -> Session:
     if isinstance(subject.session, Session):
         return subject.session
     if subject.timeline is not None:
-        return Session(Contents(subject.timeline, (subject.timeline,), {}))
+        return Session(contents_for(subject.timeline, (subject.timeline,)))
     module = subject.module
     stage: Stage = "final" if module.dialect == "hlo" else "stablehlo"
     snapshot = Snapshot(subject.title, stage, file_of_bytes(subject.title, b""), lambda _: module)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from hloscope.errors import InputError
@@ -13,6 +13,7 @@ from hloscope.formats.reader import ModuleReader
 from hloscope.formats.reports.trace import read_trace
 from hloscope.ir.cells import remember_cells
 from hloscope.ir.timeline import File, Snapshot, Timeline
+from hloscope.records.run import profile_of, run_of
 from hloscope.records.saved.contents import MANIFEST, Contents
 from hloscope.records.traced import traced_contents
 
@@ -29,9 +30,17 @@ def open_contents(path: str | os.PathLike[str], module: str | None = None) -> Co
             return traced_contents(
                 read_trace(next(f for f in listing.files if f.name == name)), timelines, module
             )
-        return Contents(choose_timeline(timelines, module), timelines, {})
+        return contents_for(choose_timeline(timelines, module), timelines)
     timeline = saved.timeline if module is None else choose_timeline(saved.timelines, module)
-    return saved if timeline is saved.timeline else Contents(timeline, saved.timelines, saved.sources)
+    return saved if timeline is saved.timeline else contents_for(timeline, saved.timelines, saved.sources)
+
+
+def contents_for(
+    timeline: Timeline, timelines: Sequence[Timeline], sources: Mapping[str, str] | None = None
+) -> Contents:
+    """Returns one module of a dump, with its profile and its Python if `hloscope run` measured it."""
+    run = run_of(timeline)
+    return Contents(timeline, tuple(timelines), sources or (run.sources if run else {}), profile_of(timeline))
 
 
 def read_saved(listing: FileListing) -> Contents | None:

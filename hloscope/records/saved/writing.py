@@ -97,7 +97,7 @@ class _Members:
         return self._add(name, file_of_bytes(name, content))
 
     def _add(self, name: str, file: File) -> str:
-        while name in self.files:
+        while self.files.get(name, file) is not file:  # The modules of a run share one record of it.
             name = f"again/{name}"
         self.files[name] = file
         return name

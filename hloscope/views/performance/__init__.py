@@ -10,10 +10,11 @@ from hloscope.analysis.program import AnalysedProgram
 from hloscope.views.performance.charts import MemoryCurve, Roofline
 from hloscope.views.performance.facts import Facts
 from hloscope.views.performance.overview import Overview
-from hloscope.views.performance.performance import TABLES, Performance
+from hloscope.views.performance.performance import RUN_TABLES, TABLES, Performance
 from hloscope.views.performance.table import Table
 
 __all__ = [
+    "RUN_TABLES",
     "TABLES",
     "AnalysedProgram",
     "Facts",

@@ -10,7 +10,9 @@ from hloscope.analysis.execution import CONTROL_FLOW
 from hloscope.analysis.host_copies import host_copies_of
 from hloscope.analysis.memory.holders import true_peak
 from hloscope.analysis.program import AnalysedProgram
+from hloscope.formats.dump.measured import label_in_run
 from hloscope.lint.finding import Finding
+from hloscope.records.run import run_of
 from hloscope.views.performance import cells
 from hloscope.views.performance.buffers import peak_basis
 from hloscope.views.performance.findings import FindingView, finding_view
@@ -93,6 +95,16 @@ def _largest(
     return name, weights[name] / (sum(weights.values()) or 1)
 
 
+def _in_the_run(program: AnalysedProgram) -> Iterator[Figure]:
+    if (run := run_of(program.timeline)) is None:
+        return
+    own = next(each for _, each in run.compilations if each.label == label_in_run(program.timeline))
+    whole = f"of the run's {units.seconds(run.wall_seconds)}"
+    share, calls = run.share_of(own.seconds), units.count(own.calls, "call")
+    yield Figure("In the run", f"{share:.0%}", f"estimated, for {calls}, {whole}")
+    yield Figure("Outside XLA", f"{run.outside_seconds / (run.wall_seconds or 1):.0%}", f"estimated, {whole}")
+
+
 def _figures(program: AnalysedProgram, loads: Sequence[Load]) -> Iterator[Figure]:
     work, plan, peaks = costs_of(program.module).total, program.memory, program.peaks
     if profile := program.profile:
@@ -105,6 +117,7 @@ def _figures(program: AnalysedProgram, loads: Sequence[Load]) -> Iterator[Figure
         rest = f"{units.seconds(profile.unaccounted_seconds)} unaccounted"
         inferred = f", {units.seconds(profile.inferred_seconds)} inferred" if profile.inferred_seconds else ""
         yield Figure("Accounted for", f"{profile.accounted:.0%}", f"measured; {rest}{inferred}")
+    yield from _in_the_run(program)
     kernels = (load for load in loads if load.kernel.operation not in CONTROL_FLOW)
     if peaks and (least := sum(load.bound.seconds * (load.calls or 1) for load in kernels if load.bound)):
         yield Figure("At the roofline", units.seconds(least), f"estimated, from {peaks.basis} peaks")

@@ -9,6 +9,7 @@ from hloscope.analysis.program import AnalysedProgram
 from hloscope.errors import HloscopeError
 from hloscope.ir.timeline import Snapshot, Timeline
 from hloscope.lint.finding import Finding
+from hloscope.records.run import run_of
 from hloscope.views.performance.buffers import buffers_table
 from hloscope.views.performance.charts import MemoryCurve, Roofline, memory_curve, roofline_of
 from hloscope.views.performance.collectives import collectives_table
@@ -19,6 +20,7 @@ from hloscope.views.performance.holders import holders_table
 from hloscope.views.performance.kernels import kernels_table, lines_table, scopes_table
 from hloscope.views.performance.loads import NO_ENTRY, Load, loads_of
 from hloscope.views.performance.overview import Overview, overview_of
+from hloscope.views.performance.run import functions_table, run_table
 from hloscope.views.performance.schedule import schedule_table
 from hloscope.views.performance.table import Table
 
@@ -89,5 +91,9 @@ _BUILDERS: dict[str, Callable[[Performance], Table]] = {
     "buffers": lambda view: buffers_table(view.program),
     "collectives": lambda view: collectives_table(view.program),
     "schedule": lambda view: schedule_table(view.program, view._loads),
+    "run": lambda view: run_table(run_of(view.program.timeline)),
+    "functions": lambda view: functions_table(run_of(view.program.timeline)),
 }
 TABLES = tuple(_BUILDERS)
+RUN_TABLES = ("run", "functions")
+"""These are of the whole script, and have rows only where `hloscope run` measured it."""

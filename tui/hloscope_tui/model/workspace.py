@@ -54,6 +54,11 @@ class OpenPath:
             title = f"{self.letter}: {timeline.name}" if self.letter else ""
             self._opened[timeline.label] = Compilation(timeline, title, self.timelines)
             self._opened[timeline.label].sources = self._sources
+            if "run" in timeline.side_files:
+                from hloscope.records.saved.reading import contents_for
+
+                own, held = self._opened[timeline.label], contents_for(timeline, (), self._sources)
+                own.profile, own.sources = held.profile, held.sources
         return self._opened[timeline.label]
 
     def holds(self, compilation: Compilation) -> bool:

@@ -13,7 +13,7 @@ from hloscope.views import palette
 from hloscope.views.graph.changes import PART
 from hloscope.views.listing import PAGE
 from hloscope.views.passes import NO_PASSES, PassRow, compared_pass, listed_pass
-from hloscope.views.performance import TABLES
+from hloscope.views.performance import RUN_TABLES, TABLES
 from hloscope.views.performance.findings import NO_FINDINGS
 from hloscope.views.search import SYNTAX
 from hloscope.views.trials import NO_TRIALS
@@ -75,6 +75,7 @@ def opening(workspace: Workspace) -> Opening:
         has_device=has_device(session),
         may_run=workspace.may_run,
         cells=cell_labels(),
+        tables=tuple(each for each in TABLES if each not in RUN_TABLES or "run" in timeline.side_files),
         has_diff=workspace.diff is not None,
         colours=dict([*palette.KINDS.items(), *palette.STATUSES.items()]),
         marks=dict([*palette.MARKS.items()]),

@@ -1,0 +1,39 @@
+"""Handles a script's arrays so that the script cannot tell."""
+
+import _thread
+import contextlib
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+_DELAY_SECONDS = 0.01
+
+
+def copy(leaf: Any) -> Any:
+    """Returns a copy of an array. A later call may donate it, or a loader may fill it again."""
+    return leaf.copy() if isinstance(leaf, jax.Array | np.ndarray) and not isinstance(leaf, jax.Ref) else leaf
+
+
+def is_ready(array: Any) -> bool:
+    try:
+        return array is None or bool(array.is_ready())
+    except Exception:  # The call that is now being made has taken it as a donation.
+        return True
+
+
+def wait_for(values: Sequence[Any], *, effects: bool = False) -> bool:
+    """Returns False after a Ctrl-C, which is put off until the script holds the results of its call."""
+    try:
+        for each in values:
+            with contextlib.suppress(Exception):  # The script meets a failure when it reads the result.
+                each.block_until_ready()
+        if effects:
+            with contextlib.suppress(Exception):
+                jax.effects_barrier()
+    except KeyboardInterrupt:
+        threading.Timer(_DELAY_SECONDS, _thread.interrupt_main).start()
+        return False
+    return True
