@@ -1,6 +1,7 @@
 """Where in Python an instruction came from."""
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,9 +19,15 @@ _TRACER = re.compile(r"[/\\]hloscope[/\\](?:lowering|remat|experiment|rewrites|_
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A line of Python. The ops of one line have equal sources, whatever their columns."""
+
     file: str
     line: int
     function: str = ""
+    column: int | None = field(default=None, compare=False, repr=False)
+    """Where the expression starts, in bytes of UTF-8 from 0. Each of these is None where it is unknown."""
+    end_line: int | None = field(default=None, compare=False, repr=False)
+    end_column: int | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -70,6 +77,12 @@ def own_line(stack: Sequence[Source]) -> Source | None:
         if not _matches(_LIBRARY, source.file):
             return source
     return stack[0] if stack and not _matches(_TRACER, stack[0].file) else None
+
+
+def own_lines(stack: Sequence[Source]) -> list[Source]:
+    """Returns all the lines of `stack` that the user wrote, innermost first."""
+    traced = itertools.takewhile(lambda source: not _matches(_TRACER, source.file), stack)
+    return [source for source in traced if not is_library(source.file)]
 
 
 def is_library(file: str) -> bool:

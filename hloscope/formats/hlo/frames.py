@@ -26,7 +26,10 @@ def read_frames(text: str) -> Mapping[int, Frame]:
         fields = _fields(location)
         if (file := files.get(fields.get("file_name_id", 0))) is not None:
             function = functions.get(fields.get("function_name_id", 0), "")
-            sources[key] = Source(unquote(file), fields.get("line", 0), unquote(function))
+            # XLA writes 0 for what it does not know, and no expression ends in column 0.
+            end = (fields.get("end_line"), fields["end_column"]) if fields.get("end_column") else (None, None)
+            column = fields.get("column") if end[1] else fields.get("column") or None
+            sources[key] = Source(unquote(file), fields.get("line", 0), unquote(function), column, *end)
 
     # XLA prints each parent one too high. Frame 1 has no parent, so it shows the offset.
     offset = _fields(frames.get(1, "")).get("parent_frame_id", 0)

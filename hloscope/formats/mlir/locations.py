@@ -16,12 +16,14 @@ from hloscope.formats.mlir.syntax import (
 )
 from hloscope.ir.source import Frame, Source
 
-_NAMED = re.compile(rf"({STRING})(?:\s*:\s*(\d{{1,9}}).*|\s*\((.*)\))?", re.DOTALL)
+_NAMED = re.compile(rf"({STRING})(?:\s*:\s*(\d{{1,9}})(.*)|\s*\((.*)\))?", re.DOTALL)
 _OP_NAME = re.compile(r'("[^"\\]*+(?<!:)")\((#\w++)\)').fullmatch
+_COLUMNS = re.compile(r"\s*:\s*(\d{1,9})(?:\s+to\s+(\d{1,9})?\s*:\s*(\d{1,9}))?").match
 _AT = separator(r"\sat\s")
 _MAX_FRAMES = 500
 
-_Call = tuple[str, int, str]
+_Call = tuple[str, int, str, int | None, int | None, int | None]
+"""The fields of a `Source`."""
 
 
 class _Location(NamedTuple):
@@ -34,7 +36,9 @@ class _Location(NamedTuple):
     """`"f"("a.py":3:1)` names an op where it stands alone, and a function within a call stack."""
 
     def calls(self) -> tuple[_Call, ...]:
-        return ((*self.stack[0][:2], string_content(self.name)),) if self.names_position else self.stack
+        if not self.names_position:
+            return self.stack
+        return ((*self.stack[0][:2], string_content(self.name), *self.stack[0][3:]),)
 
 
 class Locations(dict[str | None, str]):
@@ -99,12 +103,23 @@ class Locations(dict[str | None, str]):
         named = _NAMED.fullmatch(text)
         if not named:
             return _Location()
-        name, line, inner = named.groups()
+        name, line, rest, inner = named.groups()
         if line:
-            return _Location("", ((string_content(name), int(line), ""),), is_position=True)
+            call = (string_content(name), int(line), "", *_columns(int(line), rest))
+            return _Location("", (call,), is_position=True)
         child = self._parse(inner or "", depth)
         if name.endswith(':"'):  # JAX puts the type of the op, as `"add:"`, around its name.
             return (
                 _Location(child.name, child.stack) if child.name else _Location(name[:-2] + '"', child.stack)
             )
         return _Location(name, child.calls(), names_position=child.is_position)
+
+
+def _columns(line: int, text: str) -> tuple[int | None, int | None, int | None]:
+    """Reads what follows the line in `"a.py":3:8`, `"a.py":3:8 to :20` or `"a.py":3:8 to 4:20`."""
+    if not (found := _COLUMNS(text)):
+        return None, None, None
+    column, end_line, end_column = found.groups()
+    if not end_column:  # A module that has been through MLIR's bytecode may have lost the end.
+        return int(column) or None, None, None
+    return int(column), int(end_line or line), int(end_column)

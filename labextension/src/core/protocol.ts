@@ -581,6 +581,9 @@ export interface Source {
   file: string;
   line: number;
   function: string;
+  column: number | null;
+  end_line: number | null;
+  end_column: number | null;
 }
 
 export interface SourceFile {
