@@ -33,6 +33,7 @@ from hloscope.ir.timeline import File, Snapshot, Timeline
 from hloscope.programs.source import MAX_DEVICES, ModuleSource
 from hloscope.progress import Cancelled, Progress
 from hloscope.records.outcome import Outcome, Result
+from hloscope.records.patch import Patch
 from hloscope.rewrites.rule import Exactness
 from hloscope.tuning.fitting.goal import Goal
 
@@ -188,6 +189,20 @@ def fit(original: "Original", goal: Goal, on_target: OnTarget | None, progress: 
     faster = search(original, seconds, goal.allowed, goal.test, None, progress)
     limited = faster.outcome.updated(memory_limit=goal.limit, curve=outcome.curve)
     return dataclasses.replace(faster, outcome=limited) if limited.changes and limited.fits else result
+
+
+def patch(
+    original: "Original",
+    outcome: Outcome,
+    allowed: Exactness,
+    test: "UserTest | None",
+    max_error: float | None,
+    progress: Progress,
+) -> Patch:
+    from hloscope.patching.search import patch_for
+
+    with _prepared(original, progress):
+        return patch_for(original, outcome, allowed, test, max_error, progress)
 
 
 def peak(original: "Original", progress: Progress) -> Peak:

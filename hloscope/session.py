@@ -35,10 +35,11 @@ from hloscope.programs.source import (
 from hloscope.progress import Progress, silent
 from hloscope.records.numerics import Against, ErrorOrigin, NanOrigin, Range
 from hloscope.records.outcome import Outcome, Result
+from hloscope.records.patch import Patch
 from hloscope.records.saved.contents import Contents
 from hloscope.records.saved.reading import contents_for, open_contents
 from hloscope.rewrites.catalogue import rule_named
-from hloscope.rewrites.rule import SAFE, describe_exactness, parse_allowance
+from hloscope.rewrites.rule import SAFE, Exactness, describe_exactness, parse_allowance
 from hloscope.trial import Trial, outcome_of, result_of
 from hloscope.tuning.fitting.goal import Goal
 
@@ -252,7 +253,7 @@ class Session:
             )
         except ChildFailed as error:
             result = Result(Outcome(wanted, "failed", failure=str(error)), self.timeline.final, str(error))
-        return self._keep(result, subject)
+        return self._keep(result, subject, allowed, _callback(check))
 
     def compare(
         self,
@@ -329,7 +330,7 @@ class Session:
             limits=self._limits(budget),
             stops_itself=True,
         )
-        return self._keep(result, subject)
+        return self._keep(result, subject, parse_allowance(allow), _callback(check), max_error)
 
     def for_target(self, target: str, *, progress: Progress = silent) -> "Session":
         """Returns the same program, compiled for a TPU or GPU that need not be here. It times no trials.
@@ -370,7 +371,7 @@ class Session:
         result = jobs.run(
             subject, jobs.fit, goal, on_target, progress=progress, limits=limits, stops_itself=True
         )
-        return self._keep(result, subject)
+        return self._keep(result, subject, goal.allowed, goal.test)
 
     def _to_run(
         self, form: Form | None, changes: Iterable[Change] = (), *, is_local: bool = True
@@ -425,14 +426,25 @@ class Session:
         limits = self._subject.limits
         return dataclasses.replace(limits, seconds=limits.seconds + more_seconds)
 
-    def _keep(self, result: Result, subject: "Original | ModuleSource") -> Trial:
+    def _keep(
+        self,
+        result: Result,
+        subject: "Original | ModuleSource",
+        allowed: Exactness,
+        test: Test | None,
+        max_error: float | None = None,
+    ) -> Trial:
+        """The last three are what the trial was held to, and so what its patch will be."""
+
+        def write(progress: Progress) -> Patch:
+            return jobs.run(subject, jobs.patch, result.outcome, allowed, test, max_error, progress=progress)
+
         if isinstance(subject, ModuleSource):
-            self._trials.append(trial := Trial(result))
+            self._trials.append(Trial(result))
         else:
-            self._trials.append(
-                trial := Trial(result, partial(subject.program.function, result.outcome.changes))
-            )
-        return trial
+            build = partial(subject.program.function, result.outcome.changes)
+            self._trials.append(Trial(result, build, None if self._on_target else write))
+        return self._trials[-1]
 
     def _python(self, timeline: Timeline) -> Mapping[str, str]:
         from hloscope.views.python_files import python_files

@@ -1,5 +1,6 @@
 """A recipe, compiled, checked and timed against the original."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import cached_property
 
@@ -11,15 +12,22 @@ from hloscope.compare.diff import Diff, diff
 from hloscope.errors import HloscopeError
 from hloscope.escaping import printable
 from hloscope.ir.timeline import Snapshot
+from hloscope.progress import Progress, silent
 from hloscope.records.outcome import Outcome, Point, Result, Verdict
+from hloscope.records.patch import NO_FUNCTION, Patch
 
 
 class Trial:
     """The result of trying a change. Print it to see every figure."""
 
-    def __init__(self, result: Result, build: Callable[[], Function | None] = lambda: None) -> None:
-        """`build` makes the changed function, where there is Python to make it from."""
-        self._result, self._outcome, self._build = result, result.outcome, build
+    def __init__(
+        self,
+        result: Result,
+        build: Callable[[], Function | None] = lambda: None,
+        write: Callable[[Progress], Patch] | None = None,
+    ) -> None:
+        """`build` makes the changed function, and `write` the patch, where there is Python for them."""
+        self._result, self._outcome, self._build, self._write = result, result.outcome, build, write
 
     def __repr__(self) -> str:
         rows = self._outcome.rows()
@@ -93,6 +101,27 @@ class Trial:
                 "This trial has no Python behind it. `trial.recipe(f)` applies it to a function."
             )
         return function
+
+    @property
+    def patch(self) -> str | None:
+        """The change as a unified diff of your Python, for `git apply` in the working directory.
+
+        It is None where no patch holds, and `make_patch().reason` then says why. The first use takes as long
+        as a few trials.
+        """
+        return self.make_patch().diff
+
+    def make_patch(self, *, progress: Progress = silent) -> Patch:
+        """Writes the change as Python, and then runs, checks and times that text. No file is written to.
+
+        Print the result to see the diff with its own figures, or else the reason and how to load the recipe.
+        """
+        if (patch := self._outcome.patch) is None:
+            if self._write is None:
+                return Patch(reason=NO_FUNCTION)
+            self._outcome = self._outcome.updated(patch=(patch := self._write(progress)))
+            self._result = dataclasses.replace(self._result, outcome=self._outcome)
+        return patch
 
 
 def outcome_of(trial: Trial) -> Outcome:

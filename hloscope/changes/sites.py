@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hloscope.analysis.loops import trip_count
 from hloscope.changes.rewrite import Rewrite
@@ -43,6 +43,8 @@ class Site:
     """The ops whose work it replaces. One line of a library's user can hold a whole program."""
     repeats: int = 1
     """How often the loops around it run it. A loop with no known count is taken to run once."""
+    stacks: tuple[tuple[Source, ...], ...] = field(default=(), compare=False, repr=False)
+    """The call stack of each op that it replaces, with columns."""
 
     @property
     def work(self) -> float:
@@ -85,6 +87,7 @@ def site_of(rule: Rule, name: str, match: Match) -> Site:
         lines=frozenset(str(source) for each in (root, *match.saved) if (source := each.source)),
         ops=frozenset(key for each in ops if (key := op_key(each.source, each.op_name))),
         repeats=repeats,
+        stacks=tuple(tuple(each.stack) for each in (root, *match.saved, *(m.root for m in match.together))),
     )
 
 

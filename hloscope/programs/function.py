@@ -111,6 +111,15 @@ class FunctionProgram(Program):
 
     @functools.cached_property
     def _traced(self) -> Any:
+        return self.trace()
+
+    @property
+    def given(self) -> Any:
+        """What the user passed: a plain function, a jitted one, or a lowering."""
+        return self._given
+
+    def trace(self) -> Any:
+        """Traces the function, unless JAX has the trace in its cache. Returns None for a lowering."""
         staged, args, kwargs = self._staged
         if staged is None:
             return self._given if isinstance(self._given, Traced) else None

@@ -8,6 +8,7 @@ from hloscope.analysis.memory.plan import BASES, Basis, Peak
 from hloscope.changes.change import Change
 from hloscope.changes.recipe import Recipe
 from hloscope.ir.timeline import File, Snapshot
+from hloscope.records.patch import Patch
 from hloscope.rewrites.rule import BIT_EXACT, Exactness, describe_exactness
 
 Verdict = Literal["faster", "slower", "no difference", "wrong", "failed", "not timed"]
@@ -88,6 +89,8 @@ class Outcome:
     """The peak that a search was asked to stay within."""
     curve: tuple[Point, ...] = ()
     """Of a search for less memory: each program that it compiled, smallest first."""
+    patch: Patch | None = None
+    """None until someone has asked for it."""
 
     def updated(self, *notes: str, **fields: Any) -> "Outcome":
         """Returns a copy with these fields replaced, and with those of the notes that it lacks."""

@@ -79,7 +79,7 @@ def trial_view(outcome: Outcome, index: int) -> TrialView:
         failure=outcome.failure,
         failure_line=outcome.failure_line,
         has_diff=outcome.compiled is not None,
-        python=_as_recipe(outcome.changes),
+        python=as_recipe(outcome.changes),
         curve=curve_of(outcome),
         memory_limit=outcome.memory_limit,
     )
@@ -120,12 +120,14 @@ def as_python(changes: Sequence[Change], session: str = "session") -> str:
     return f"trial = {session}.apply{_arguments(changes)}\n"
 
 
-def _as_recipe(changes: Sequence[Change]) -> str:
+def as_recipe(changes: Sequence[Change], function: str | None = None) -> str:
+    """Returns code that makes the changes to a function, with no session. `function` is its name."""
     match changes:
         case [Version(name)]:
             return f"changed = {name}\n"
     recipe = f"recipe = hloscope.Recipe{_arguments(changes)}"
-    return f"import hloscope\n\n{recipe}\nchanged = recipe(f)  # `f` is your function.\n"
+    use = f"{function} = recipe({function})" if function else "changed = recipe(f)  # `f` is your function."
+    return f"import hloscope\n\n{recipe}\n{use}\n"
 
 
 def _arguments(changes: Sequence[Change]) -> str:

@@ -1,0 +1,254 @@
+"""Finds the plainest patch that is right and keeps a trial's gain. Each draft is proven as a trial is."""
+
+import contextlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jax.stages import Lowered, Traced
+
+from hloscope import units
+from hloscope._compat import jitting, wrappers
+from hloscope.backends import hosts
+from hloscope.changes.change import Change
+from hloscope.changes.donate import Donate
+from hloscope.changes.remat import Remat
+from hloscope.changes.version import Version
+from hloscope.errors import HloscopeError
+from hloscope.experiment.checking import Standard, UserTest
+from hloscope.experiment.compare import checked, compiled, timed
+from hloscope.experiment.footprint import with_true_peaks
+from hloscope.experiment.original import Original
+from hloscope.ir.source import Source, is_library, own_lines, short_path
+from hloscope.patching.drafts import Draft, Drafter, Place, Policy
+from hloscope.patching.files import Unwritable
+from hloscope.patching.marks import topic_of
+from hloscope.programs.function import FunctionProgram
+from hloscope.progress import Progress
+from hloscope.records.outcome import Outcome
+from hloscope.records.patch import NO_FUNCTION, Patch
+from hloscope.rewrites.rule import Exactness
+from hloscope.views.trials import as_recipe
+
+_ENOUGH = 0.9
+"""The part of the recipe's gain at which the search ends."""
+_MOST = 0.8
+"""Below this part, the patch says that the recipe has more."""
+_BETTER = 1.08
+"""How much more a less plain spelling has to keep."""
+_MAX_PROOFS, _MIN_PROOFS, _SECONDS = 12, 3, 60
+_TIMING_SECONDS = 1
+_MAX_ERROR = 0.01
+
+
+@dataclass(frozen=True)
+class _Proof:
+    policy: Policy
+    draft: Draft
+    places: dict[Place, tuple[int | None, int]]
+    outcome: Outcome | None
+    """None for a draft that changes nothing."""
+    kept: float = 0
+    score: float = 0
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.outcome is not None and self.outcome.timing is None
+
+
+def patch_for(
+    original: Original,
+    trial: Outcome,
+    allowed: Exactness,
+    test: UserTest | None,
+    max_error: float | None,
+    progress: Progress,
+) -> Patch:
+    """The patch is held to what the trial was held to."""
+    program = original.program
+    if not isinstance(program, FunctionProgram):
+        return Patch(reason=NO_FUNCTION)
+    if trial.verdict in ("wrong", "failed"):
+        return Patch(reason=f"The trial is {trial.verdict}.")
+    if not trial.changes or any(isinstance(each, Version) for each in trial.changes):
+        return Patch(reason="The change is your own Python." if trial.changes else "Nothing was changed.")
+    name = getattr(program.given, "__name__", "")
+    fallback = as_recipe(trial.changes, name if name.isidentifier() else None)
+    try:
+        if isinstance(program.given, Lowered | Traced):
+            raise Unwritable("The function was lowered already, so its Python cannot be run again.")
+        if obstacle := original.obstacle():
+            raise Unwritable(f"A patch is checked against the original, which cannot run here: {obstacle}.")
+        if hosts.are_several():
+            raise Unwritable("A patch is written in one process, and this program runs in several.")
+        standard = Standard(allowed | trial.exactness, test=test)
+        return _Search(original, program, trial, standard, max_error, progress).patch(fallback)
+    except Unwritable as error:
+        return Patch(reason=str(error), fallback=fallback)
+
+
+class _Search:
+    def __init__(
+        self,
+        original: Original,
+        program: FunctionProgram,
+        trial: Outcome,
+        standard: Standard,
+        max_error: float | None,
+        progress: Progress,
+    ) -> None:
+        self._original, self._trial, self._standard, self._progress = original, trial, standard, progress
+        self._function = (
+            program.given if wrappers.is_wrapper(program.given) else jitting.staged(program.given)
+        )
+        usual = math.inf if standard.test else max(_MAX_ERROR, 4 * trial.check.error if trial.check else 0)
+        self._max_error = usual if max_error is None else max_error
+        is_for_memory = trial.curve or any(isinstance(each, Remat) for each in trial.changes)
+        self._saving = (trial.original_peak_bytes or 0) - (trial.peak_bytes or 0) if is_for_memory else 0
+        """The bytes that the trial saves, if that is what it is for."""
+        self._deadline = time.monotonic() + _SECONDS
+        self._outcomes: dict[object, Outcome] = {}
+        progress("Finding the lines to patch", None)
+        self._drafter = Drafter(original, trial.changes, progress)
+
+    def patch(self, fallback: str) -> Patch:
+        best = self._best()
+        outcome, start = best.outcome, self._drafter.start
+        if outcome is None or outcome.timing is None or outcome.check is None or not self._pays(best):
+            raise Unwritable(self._reason(best))
+        notes = list(dict.fromkeys(best.draft.notes))
+        gain = "saving" if self._saving > 0 else "speedup"
+        if best.kept < _MOST:
+            missing = self._unwritten(best.draft)
+            notes.append(f"The recipe gains more. {missing}".strip())
+        shown = ("speedup", "time", "error", "checked on", "peak memory", "limit")
+        figures = [(label, text) for label, text in outcome.rows() if label in shown[:-1]]
+        figures.insert(1, ("keeps", f"{min(best.kept, 1):.0%} of the recipe's {gain}"))
+        if (limit := self._trial.memory_limit) is not None:
+            fits = (outcome.peak_bytes or 0) <= limit
+            figures.append(("limit", f"{units.byte_size(limit)}: it {'fits' if fits else 'does not fit'}"))
+        files = ((old, best.draft.files[name]) for name, old in start.files.items())
+        return Patch(
+            tuple(old.diff_to(new) for old, new in files if new is not old),
+            fallback=fallback if best.kept < _MOST else "",
+            speedup=outcome.timing.speedup,
+            interval=outcome.timing.interval,
+            error=outcome.check.error,
+            peak_bytes=outcome.peak_bytes,
+            kept=best.kept,
+            figures=tuple(figures),
+            notes=tuple(notes),
+        )
+
+    def _best(self) -> _Proof:
+        """Starts from the plainest spelling everywhere, and then changes one place at a time."""
+        best = self._proven(Policy())
+        if best.is_wrong:  # Any of its edits may be at fault, so they come back one by one.
+            best = self._proven(Policy(default=None))
+        visited: set[Place] = set()
+        while best.score < _ENOUGH and (place := next((e for e in best.places if e not in visited), None)):
+            visited.add(place)
+            taken, count = best.places[place]
+            others: list[int | None] = [each for each in range(count) if taken is None or each > taken]
+            for pick in others + [None] * (taken is not None and len(best.places) > 1):
+                if best.score >= _ENOUGH or self._is_spent():
+                    break
+                other = self._proven(best.policy.taking(place, pick))
+                # Where edits are being put back, one may pay only with those that follow it.
+                is_restored = best.policy.default is None and best.places.get(place, (None,))[0] is None
+                if not other.is_wrong and other.score > best.score * (_ENOUGH if is_restored else _BETTER):
+                    best = other
+        return best
+
+    def _is_spent(self) -> bool:
+        count = len(self._outcomes)
+        return count >= _MAX_PROOFS or (count >= _MIN_PROOFS and time.monotonic() > self._deadline)
+
+    def _proven(self, policy: Policy) -> _Proof:
+        draft, places = self._drafter.write(policy)
+        if draft is self._drafter.start:
+            return _Proof(policy, draft, places, None)
+        if (key := tuple(each.text for each in draft.files.values())) not in self._outcomes:
+            self._outcomes[key] = self._outcome_of(draft)
+        outcome, trial = self._outcomes[key], self._trial
+        speed = (outcome.timing.speedup if outcome.timing else 0) / (trial.speedup or 1)
+        if self._saving <= 0 or not outcome.timing:
+            return _Proof(policy, draft, places, outcome, speed, speed)
+        kept = ((outcome.original_peak_bytes or 0) - (outcome.peak_bytes or 0)) / self._saving
+        fits = trial.fits and (outcome.peak_bytes or 0) <= (trial.memory_limit or 0)
+        room = 1 if fits else min(kept, 1) * (_MOST if trial.fits else 1)
+        return _Proof(policy, draft, places, outcome, kept, room * min(speed / _MOST, 1) ** 0.25)
+
+    def _outcome_of(self, draft: Draft) -> Outcome:
+        original, changes = self._original, (Version("the patch", self._function), *draft.settings)
+
+        def progress(step: str, fraction: float | None) -> None:
+            self._progress(f"The patch: {step[:1].lower()}{step[1:]}", fraction)
+
+        try:
+            with self._drafter.live.replaced_by(draft.files):
+                candidate = compiled(original, changes, progress)
+        except HloscopeError as error:
+            return Outcome(changes, "failed", failure=str(error))
+        if candidate.is_open and (obstacle := original.obstacle(candidate.executable)):
+            return Outcome(changes, "failed", failure=obstacle)
+        candidate = checked(original, candidate, self._standard, progress)
+        if candidate.is_open and (check := candidate.outcome.check) and check.error > self._max_error:
+            return Outcome(changes, "wrong", failure=f"its error is {check.error:.3g} of the largest output")
+        candidate = timed(original, candidate, progress, _TIMING_SECONDS)
+        return with_true_peaks(original, candidate).outcome if candidate.outcome.timing else candidate.outcome
+
+    def _pays(self, proof: _Proof) -> bool:
+        assert proof.outcome is not None
+        if self._saving > 0:
+            return proof.kept >= 1 - _MOST
+        is_donation = all(isinstance(each, Donate) for each in self._trial.changes)
+        is_as_good = self._trial.verdict != "faster" and (proof.kept >= _MOST / 2 or is_donation)
+        return proof.outcome.verdict == "faster" or is_as_good
+
+    def _reason(self, best: _Proof) -> str:
+        if not self._outcomes:
+            return self._unwritten(self._drafter.start) or "No expression was found that could be changed."
+        outcome = best.outcome or next(iter(self._outcomes.values()))
+        if outcome.timing is None:
+            result = (
+                f"is {outcome.verdict}: {outcome.failure}" if outcome.failure else "changes nothing in XLA"
+            )
+        elif self._saving > 0:
+            result = f"has a peak of {units.byte_size(outcome.peak_bytes)}"
+        else:
+            result = f"runs at {units.ratio(outcome.timing.speedup)} of the original's speed"
+        tried = f"No patch holds. Of {units.count(len(self._outcomes), 'draft')}, the best {result:.300}."
+        return f"{tried} {self._unwritten(best.draft)}".strip()
+
+    def _unwritten(self, draft: Draft) -> str:
+        """Says which changes the draft has nothing of, and why."""
+        topics: dict[str, Change] = {topic_of(each): each for each in reversed(self._trial.changes)}
+        return " ".join(
+            self._why(each) for topic, each in reversed(topics.items()) if topic not in draft.topics
+        )
+
+    def _why(self, change: Change) -> str:
+        what = f"The rewrite {change.name}" if hasattr(change, "name") else type(change).__name__
+        causes = [each for each in self._drafter.causes if each.topic == topic_of(change) and each.stack]
+        if not causes:
+            has_jit = topic_of(change) in ("donate", "options")
+            return f"{what} " + (
+                "needs one call of jit in your files." if has_jit else "has no form in Python."
+            )
+        stack = max(causes, key=lambda each: (each.is_root, each.bytes)).stack
+        own = own_lines(stack)
+        if is_library(stack[0].file):
+            return (
+                f"{what} changes a library's line, {_at(stack)}{f', which {_at(own)} calls' if own else ''}."
+            )
+        with contextlib.suppress(KeyError, IndexError):
+            recording = self._drafter.start.recordings[own[0].file]
+            if not any(each in recording.values for each in recording.file.operations_at(own[0])):
+                return f"The code at {_at(own)} is not the code that ran. Has the file changed since?"
+        return f"{what} could not be written as Python at {_at(own or stack)}."
+
+
+def _at(stack: Sequence[Source]) -> str:
+    return f"{short_path(stack[0].file)}:{stack[0].line}"
