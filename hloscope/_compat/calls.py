@@ -77,6 +77,11 @@ class Call:
         """The frame that made the call, where that is known."""
 
     @property
+    def is_loop(self) -> bool:
+        """Whether it is a loop or a branch outside `jit`, whose function was traced before this call."""
+        return self.name in _CONTROL_FLOW and not self.definition.is_the_users
+
+    @property
     def static(self) -> dict[int | str, Any]:
         return _static(self._settings, self.args, self.kwargs)
 

@@ -25,7 +25,11 @@ def is_wrapper(function: Any) -> bool:
 
 def inner_jit(wrapper: Any) -> Any:
     """In a form that can be traced outside the wrapper."""
-    inner = next(filter(is_jitted, vars(wrapper).values()))
+    return traceable(next(filter(is_jitted, vars(wrapper).values())))
+
+
+def traceable(inner: Any) -> Any:
+    """Returns a jitted function in a form that can be traced outside any wrapper that it belongs to."""
     if not hasattr(inner.__wrapped__, "ctxtag"):
         return inner
 

@@ -1,13 +1,14 @@
 """What `hloscope run` does in the script's own process. It imports jax only once the script has."""
 
 import atexit
+import contextlib
 import dataclasses
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hloscope.cli import stopping
 from hloscope.measuring import launch
@@ -16,6 +17,8 @@ from hloscope.records.run import Ending
 
 if TYPE_CHECKING:
     from hloscope.measuring.recorder import Recorder
+
+TUNED = "tuned.json"
 
 _INTERRUPTED = 130
 
@@ -31,6 +34,8 @@ class Job:
     steps: int | None
     step: str | None
     stop_at_nan: bool
+    search: Mapping[str, Any] | None
+    """The fields of a `Search`, if it is to tune."""
 
     def command_line(self) -> list[str]:
         code = (
@@ -41,7 +46,7 @@ class Job:
 
 class _Script:
     def __init__(self, job: Job) -> None:
-        self._job, self._sampler, self._process = job, Sampler(), os.getpid()
+        self._job, self._sampler, self._process, self._home = job, Sampler(), os.getpid(), Path.cwd()
         self._recorder: Recorder | None = None
         self._ending: Ending = "finished"
 
@@ -64,7 +69,22 @@ class _Script:
                 status, self._ending = (_INTERRUPTED, "interrupted") if is_interrupt else (1, "failed")
         if self._has_stopped and not status:
             self._ending = "stopped"
+        if job.search and self._ending != "interrupted" and os.getpid() == self._process:
+            self._tune(job.search)
         return status
+
+    def _tune(self, fields: Mapping[str, Any]) -> None:
+        """A script that failed is tuned too, since it may have run out of memory."""
+        if self._recorder is None:
+            return
+        self._finish(self._ending)
+        sys.stdout.flush()
+        with contextlib.suppress(OSError):
+            os.chdir(self._home)  # A patch's paths start there.
+        from hloscope.cli.script_tuning import tune_script
+        from hloscope.cli.searching import Search
+
+        tune_script(self._recorder.compilations, Search(**fields), Path(self._job.directory))
 
     @property
     def _has_stopped(self) -> bool:
@@ -77,7 +97,7 @@ class _Script:
 
         job = self._job
         inspector = stopping.Inspector() if job.stop_at_nan else None
-        settings = Settings(job.script, Path(job.directory), job.steps, job.step, inspect=inspector)
+        settings = Settings(job.script, Path(job.directory), job.steps, job.step, bool(job.search), inspector)
         self._recorder = Recorder(settings, self._sampler)
         if self._recorder.start() and "XLA_FLAGS" in os.environ:  # XLA has not read them yet.
             for flag in job.flags:

@@ -56,7 +56,7 @@ def print_run(run: Run) -> None:
         say()
 
 
-def print_measured(path: str) -> None:
+def print_measured(path: str, *, hints_at_tuning: bool) -> None:
     """Prints a measured run with its costliest lines. It needs no analysis, which would take seconds."""
     held = open_contents(path)
     if (run := run_of(held.timeline)) is None or held.profile is None:
@@ -72,7 +72,8 @@ def print_measured(path: str) -> None:
     _print_lines(profile, held.sources)
     for note in profile.notes:
         say(note)
-    say(f"For more, see `hloscope profile {shlex.quote(path)}`, and `lint`. For a fix, use `run --tune`.")
+    fix = " For a fix, use `run --tune`." * hints_at_tuning
+    say(f"For more, see `hloscope profile {shlex.quote(path)}`, and `lint`.{fix}")
 
 
 def _share(time: LineTime, profile: Profile) -> float:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from hloscope.atomic import expanded
 from hloscope.compare.changes import Changes, compare
@@ -16,6 +16,9 @@ from hloscope.formats.paths import SharedReader, open_path
 from hloscope.ir.instruction import Pair
 from hloscope.ir.module import Module
 from hloscope.ir.timeline import Snapshot, Timeline
+
+if TYPE_CHECKING:
+    from hloscope.views.slowdown import Slowdown
 
 
 @runtime_checkable
@@ -78,6 +81,13 @@ class Diff:
         """The first pass whose results differ. None unless both sides have passes."""
         a, b = self._comparison.a.timeline, self._comparison.b.timeline
         return first_divergence(a, b) if a and b else None
+
+    @cached_property
+    def slowdown(self) -> "Slowdown | None":
+        """The functions, lines and kernels by the time that they gained. It needs two measured runs."""
+        from hloscope.views.slowdown import slowdown_of
+
+        return slowdown_of(self._comparison)
 
     def __bool__(self) -> bool:
         return bool(self._comparison.changes)

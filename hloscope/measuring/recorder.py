@@ -24,6 +24,7 @@ from hloscope.errors import HloscopeError
 from hloscope.formats.dump.names import GENERATED_CODE
 from hloscope.ir.source import Source, is_library
 from hloscope.measuring import arrays, dumping, tracing
+from hloscope.measuring.kept import keep
 from hloscope.measuring.reasons import inputs_of, reason_for
 from hloscope.measuring.sampler import Sampler, users_line
 from hloscope.measuring.tally import CompilationTally, FunctionTally
@@ -196,7 +197,7 @@ class Recorder:
         with contextlib.ExitStack() as stack:
             stack.callback(self._watching.release)
             begun = time.perf_counter()
-            if self.settings.keeps_arguments and call.function is not None and tally.final:
+            if self.settings.keeps_arguments and call.function is not None and not call.is_loop:
                 self._keep_arguments(call, tally)
             trace = self._start_trace(tally, execution) if tally.wants_trace and execution.may_trace else None
             stack.pop_all()
@@ -274,18 +275,10 @@ class Recorder:
 
     def _keep_arguments(self, call: Call, tally: CompilationTally) -> None:
         """Those of a third call replace those of the first, where an optimizer's state is all zeros."""
-
-        def copied(key: int | str, value: Any) -> Any:
-            return value if key in static else jax.tree.map(arrays.copy, value)
-
         if tally.watched in (0, 2) and tally in tally.function.compilations[:_WITH_PASSES]:
-            static, self.is_on, tally.kept_call = call.static, False, None  # The copies are not the script's.
+            self.is_on, tally.kept_call = False, None  # The copies are no ops of the script's.
             try:
-                with jax.transfer_guard("allow"):
-                    args = tuple(copied(*each) for each in enumerate(call.args))
-                    kwargs = {name: copied(name, value) for name, value in call.kwargs.items()}
-                    arrays.wait_for(jax.tree.leaves((args, kwargs)))
-                tally.kept_call = call.jitted(), args, kwargs
+                tally.kept_call = keep(call, tally.calls)
             finally:
                 self.is_on = True
 

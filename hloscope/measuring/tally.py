@@ -4,9 +4,9 @@ import statistics
 from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from hloscope.ir.source import Source
+from hloscope.measuring.kept import KeptCall
 from hloscope.measuring.reasons import Inputs
 from hloscope.records.run import Compilation, Function, Stages, Traced
 
@@ -56,8 +56,7 @@ class CompilationTally:
     is_traced_whole: bool | None = None
     smallest_result: int | None = None
     """Its place among the flat results. Holding that one, to see when a call ends, costs the least."""
-    kept_call: tuple[Any, Any, Any] | None = None
-    """The jitted function, and copies of its arguments and keyword arguments."""
+    kept_call: KeptCall | None = None
 
     def count(self, calls: int = 1) -> None:
         self.calls += calls

@@ -9,6 +9,7 @@ from hloscope.cli.diff_text import print_lines, print_summary
 from hloscope.cli.options import json_option, module_option
 from hloscope.cli.output import print_json, print_table, say, warn
 from hloscope.cli.progress import progress_line
+from hloscope.cli.tables import print_tree
 from hloscope.cli.targeting import target_option
 from hloscope.compare.changes import differing_fields
 from hloscope.compare.diff import Comparable, Comparison, Diff, compare_subjects
@@ -16,6 +17,7 @@ from hloscope.compare.divergence import Divergence, first_divergence
 from hloscope.ir.module import Computation, Module
 from hloscope.units import count
 from hloscope.views import comparison as view
+from hloscope.views.slowdown import Slowdown, slowdown_of, tables_of
 
 _GIT_ARGUMENTS = (7, 9)
 """Git gives an external diff the path, then each side's file, hash and mode, and two more for a rename."""
@@ -46,6 +48,8 @@ def command(
     """Show what differs between two files or two dumps.
 
     Names, ids, metadata and order alone are no difference. The exit status is 1 if there is one, else 0.
+    For two dumps from `hloscope run`, it ranks lines and kernels by the time that they gained. It then
+    shows the lines of HLO only with --unified or --side-by-side.
 
     \b
       hloscope diff before/ after/
@@ -62,15 +66,19 @@ def command(
         warn([*side.module.problems, *(side.timeline.problems if side.timeline else ())])
     with progress_line() as progress:
         divergence = first_divergence(x, y, progress) if x and y else None
+        slowdown = slowdown_of(comparison)
 
     if as_json:
-        print_json(_document(comparison, divergence))
+        print_json(_document(comparison, divergence) | {"slowdown": slowdown and _gains(slowdown)})
     else:
         say(f"--- {paths[0] if is_git else a} ({changes.before.name})")
         say(f"+++ {paths[0] if is_git else b} ({changes.after.name})")
+        if slowdown:
+            _print_slowdown(slowdown)
         print_summary(changes)
         _print_compilations(comparison, divergence)
-        if not summary and (changes or changes.reordered):
+        # Two runs may differ in thousands of lines, which would push the answer off the screen.
+        if not summary and (not slowdown or unified is not None) and (changes or changes.reordered):
             say()
             print_lines(changes, context=context, metadata=metadata, unified=unified, width=width)
     # Git takes any other status than 0 from an external diff for a crash.
@@ -80,6 +88,24 @@ def command(
 def _side(path: str) -> Comparable:
     """Git stands the null device in for a file that was added or deleted."""
     return Module("nothing", "hlo", {"": Computation("", (), footer="")}) if path == os.devnull else path
+
+
+def _print_slowdown(slowdown: Slowdown) -> None:
+    say(f"{slowdown.headline}\n")
+    for table in tables_of(slowdown):
+        print_tree(table, "")
+    say("\n".join([*slowdown.notes, ""]))
+
+
+def _gains(slowdown: Slowdown) -> dict[str, object]:
+    lists = {
+        name: [
+            dataclasses.asdict(each) | {"source": each.source and str(each.source)}
+            for each in getattr(slowdown, name)
+        ]
+        for name in ("functions", "lines", "kernels")
+    }
+    return {"headline": slowdown.headline, **lists, "notes": slowdown.notes}
 
 
 def _print_compilations(comparison: Comparison, divergence: Divergence | None) -> None:

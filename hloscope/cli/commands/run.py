@@ -1,7 +1,9 @@
 """`hloscope run`: measures a script with XLA's dumps on, then opens them."""
 
 import contextlib
+import dataclasses
 import importlib
+import json
 import os
 import re
 import sys
@@ -9,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +19,7 @@ from hloscope.cli import inside, stopping
 from hloscope.cli.options import UserPath, json_option, refuse_options
 from hloscope.cli.output import print_json
 from hloscope.cli.progress import progress_line
+from hloscope.cli.searching import SEARCH_PARAMETERS, Search, search_options
 from hloscope.cli.signals import run_passing_signals
 from hloscope.errors import HloscopeError
 from hloscope.escaping import printable
@@ -56,6 +59,8 @@ _NO_FUNCTION = "Nothing was dumped: the script ran only eager ops. --dump-only d
 @click.option(
     "--dump-only", is_flag=True, help="Measure nothing, and dump every pass of every op and function."
 )
+@click.option("--tune", is_flag=True, help="Then tune the costliest functions, each with the options below.")
+@search_options
 @json_option
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as for `python -m`.")
 @click.argument("script", type=UserPath())
@@ -68,6 +73,8 @@ def command(
     steps: int | None,
     step: str | None,
     dump_only: bool,
+    tune: bool,
+    search: Search,
     as_json: bool,
     is_module: bool,
     script: str,
@@ -81,20 +88,27 @@ def command(
     \b
       hloscope run train.py --epochs 1
       hloscope run --steps 50 -o /tmp/run -m project.train
+      hloscope run --tune --steps 10 train.py
+      hloscope run --tune --fit 4GB --steps 1 train.py
     """
     if not is_module and not os.path.exists(script):  # noqa: PTH110
         raise click.BadParameter(f"{script!r} does not exist. For a module, use -m.", param_hint="SCRIPT")
     if dump_only:
         refuse_options(
-            "stop_at_nan", "steps", cause="needs the calls to be watched, and --dump-only does not"
+            "stop_at_nan", "steps", "tune", cause="needs the calls to be watched, and --dump-only does not"
         )
+    if not tune:
+        refuse_options(*SEARCH_PARAMETERS, cause="goes with --tune")
+    elif stop_at_nan:
+        refuse_options("tune", cause="does not go with --stop-at-nan, under which nothing is donated")
     if steps is None:
         refuse_options("step", cause="goes with --steps")
     flags = _users_flags(os.environ)
     directory = _dump_directory(output, flags)
     (directory / RUN_FILE).unlink(missing_ok=True)
     before, added = _modified(directory), _added_flags(directory, flags)
-    job = inside.Job(script, arguments, is_module, str(directory), added, steps, step, stop_at_nan)
+    wanted = dataclasses.asdict(search) if tune else None
+    job = inside.Job(script, arguments, is_module, str(directory), added, steps, step, stop_at_nan, wanted)
     plain = [sys.executable, "-m" if is_module else "--", script, *arguments]
     stopped, started = directory / stopping.SESSION, time.time()
     status, was_signalled = run_passing_signals(
@@ -105,6 +119,7 @@ def command(
         _note(f"The step, with its answer, is saved as {stopped}")
     elif status:
         _note(f"{script} failed with status {status}.")
+    tuned = _take_tuned(directory)
     run, after = _finished(directory), _modified(directory)
     has_dump = after != before
     if not has_dump:
@@ -117,12 +132,25 @@ def command(
     if has_dump:
         _note(f"The dump is in {directory}\n")
     if as_json:
-        print_json({"directory": str(directory) if has_dump else None, "status": status, **_as_json(run)})
+        tuning = {"tuned": [{k: v for k, v in each.items() if k != "text"} for each in tuned]} if tune else {}
+        print_json(
+            {"directory": str(directory) if has_dump else None, "status": status} | _as_json(run) | tuning
+        )
     elif has_dump:
-        _show(ctx, run, str(stopped if has_stopped else directory), may_browse=not was_signalled)
+        _show(ctx, run, str(stopped if has_stopped else directory), may_browse=not (was_signalled or tune))
+        # The patch of the costliest function comes last, where it is seen first.
+        for each in sorted(reversed(tuned), key=lambda each: bool(each.get("patch"))):
+            click.echo(f"\n{each['text']}", nl=False)
     elif run and run.eager_calls:
         importlib.import_module("hloscope.cli.summary").print_run(run)
     ctx.exit(status or (0 if has_dump or (run and run.eager_calls) else 2))
+
+
+def _take_tuned(directory: Path) -> list[dict[str, Any]]:
+    file = directory / inside.TUNED
+    tuned: list[dict[str, Any]] = json.loads(file.read_bytes()) if file.exists() else []
+    file.unlink(missing_ok=True)
+    return tuned
 
 
 def _finished(directory: Path) -> "Run | None":
@@ -141,7 +169,7 @@ def _show(ctx: click.Context, run: "Run | None", path: str, *, may_browse: bool)
 
     browses = may_browse and is_on_terminal()
     if run or not browses:  # It is still on the screen when the user has left the terminal UI.
-        print_measured(path)
+        print_measured(path, hints_at_tuning=not ctx.params["tune"])
     if browses:
         ctx.invoke(browse, paths=(path,))
 

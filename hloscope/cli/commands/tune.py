@@ -1,46 +1,27 @@
 """`hloscope tune`: finds the fix for a slow function, and writes its recipe."""
 
 import re
-from typing import Literal
 
 import click
 
 from hloscope.atomic import write_atomically
-from hloscope.changes.donate import donated_in
 from hloscope.cli.options import json_option, module_option, refuse_options
 from hloscope.cli.output import print_json, say
 from hloscope.cli.progress import progress_line
 from hloscope.cli.replaying import replay_of, replay_options
 from hloscope.cli.scripts import arguments_option, check_option, defined_beside, names_function
+from hloscope.cli.searching import Search, search_options
 from hloscope.cli.subjects import open_subject, subject_argument
 from hloscope.cli.trials import outcome_as_json, print_curve, print_rows, search_as_json
 from hloscope.errors import HloscopeError
-from hloscope.rewrites.rule import SAFE, parse_exactness
 from hloscope.trial import Trial, outcome_of
-from hloscope.units import parse_bytes
 
 
 @click.command("tune")
 @subject_argument
 @arguments_option
-@click.option("--budget", type=click.FloatRange(0), default=60, show_default=True, help="In seconds.")
-@click.option("--objective", type=click.Choice(["time", "memory"]), default="time", show_default=True)
-@click.option(
-    "--allow", default=SAFE, metavar="KINDS", help=f"What a rewrite may assume. The default is: {SAFE}."
-)
-@click.option(
-    "--fit", metavar="SIZE", help="Find the fastest program whose peak is within this, such as 4GB."
-)
-@click.option(
-    "--donate", multiple=True, metavar="ARGUMENT", help="With --fit: an argument that a call may overwrite."
-)
-@click.option("--target", metavar="NAME", help="With --fit: a device that need not be here, such as tpu:v5e.")
+@search_options
 @check_option
-@click.option(
-    "--max-error",
-    type=click.FloatRange(0),
-    help="The largest error to accept, as a part of the largest output, such as 0.01.",
-)
 @click.option(
     "-o",
     "--output",
@@ -53,14 +34,8 @@ from hloscope.units import parse_bytes
 def command(
     subject: str,
     maker: str,
-    budget: float,
-    objective: Literal["time", "memory"],
-    allow: str,
-    fit: str | None,
-    donate: tuple[str, ...],
-    target: str | None,
+    search: Search,
     check: str | None,
-    max_error: float | None,
     output: str | None,
     inputs: str | None,
     timeout: float,
@@ -80,24 +55,13 @@ def command(
       hloscope tune model.py:train_step --fit 4GB --donate params --donate opt_state
       hloscope tune exported.mlir --inputs batch.npz -o faster.mlir
     """
-    parse_exactness(allow)  # Before the slow part.
-    limit = None if fit is None else parse_bytes(fit)
     if is_function := names_function(subject):
         refuse_options("inputs", cause="is for a dump, and not for a function")
         refuse_options("memory", cause="caps the replay of a dump. For a limit on the peak, use --fit")
     session = open_subject(subject, maker, module, replay_of(inputs, timeout, memory))
     name = subject.rpartition(":")[2] if is_function else re.sub(r"\W", "_", session.timeline.name)
     with progress_line(when_piped=True) as progress:
-        trial = (session.for_target(target, progress=progress) if target else session).tune(
-            budget,
-            objective,
-            allow,
-            memory=limit,
-            donate=donated_in(donate),
-            check=defined_beside(subject, check),
-            max_error=max_error,
-            progress=progress,
-        )
+        trial = search.run(session, defined_beside(subject, check), progress)
     outcome = outcome_of(trial)
     if not as_json:
         print_rows(outcome.rows(with_curve=False))

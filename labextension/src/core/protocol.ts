@@ -577,6 +577,12 @@ export interface Section {
   facts: Fact[];
 }
 
+export interface SlowdownTables {
+  headline: string;
+  tables: Table[];
+  notes: string[];
+}
+
 export interface Source {
   file: string;
   line: number;
@@ -686,4 +692,5 @@ export interface TrialView {
 export interface TwoDumps {
   parting: Parting | null;
   other_modules: ModulePair[];
+  slowdown: SlowdownTables | null;
 }

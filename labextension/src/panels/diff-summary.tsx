@@ -4,6 +4,7 @@ import { useAnswer, useStore } from "../core/hooks";
 import type { Cursor, DiffOutline, Pair, Place } from "../core/protocol";
 import { whole } from "../core/units";
 import { Button } from "./parts";
+import { CostTable } from "./table";
 
 export function ChangeGroups({ outline, onPick }: { outline: DiffOutline; onPick: (start: Cursor) => void }) {
   const store = useStore();
@@ -45,6 +46,17 @@ export function Compilations({ pair }: { pair: Pair }) {
   const parting = dumps?.parting;
   return (
     <>
+      {dumps?.slowdown && (
+        <details open>
+          <summary>
+            <b>{dumps.slowdown.headline}</b>
+          </summary>
+          {dumps.slowdown.tables.map((table) => (
+            <CostTable key={table.title} table={table} />
+          ))}
+          <p class="explanation">{dumps.slowdown.notes.join(" ")}</p>
+        </details>
+      )}
       <div class="totals">
         {sums?.totals.map((total) => (
           <span key={total.name}>

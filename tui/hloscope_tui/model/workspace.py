@@ -149,7 +149,12 @@ class OpenPaths:
         """Where a compilation opens."""
         spot = SnapshotRef(compilation, compilation.final)
         if rival := self.rival_of(compilation):
-            return Location(spot, "diff", SnapshotRef(rival, rival.final))
+            is_measured = compilation.profile and rival.profile  # The overview then says what got slower.
+            return (
+                Location(spot, "overview")
+                if is_measured
+                else Location(spot, "diff", SnapshotRef(rival, rival.final))
+            )
         held = compilation.numerics
         return Location(spot, "numerics" if held.nan or held.accuracy else "overview")
 

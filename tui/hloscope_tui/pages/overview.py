@@ -11,6 +11,7 @@ from hloscope.views.performance import Table
 from hloscope.views.performance.cells import line
 from hloscope.views.performance.findings import NO_FINDINGS, FindingView
 from hloscope.views.performance.table import Row
+from hloscope.views.slowdown import Slowdown, slowdown_of, tables_of
 from hloscope_tui.drawing.charts import bar
 from hloscope_tui.model.compilation import Compilation
 from hloscope_tui.model.place import Location, Selection, SnapshotRef
@@ -94,6 +95,21 @@ def _finding(spot: SnapshotRef, finding: FindingView) -> TreeNode:
     return TreeNode(spans, target, children=lambda: finding_nodes(finding)[1:], hang=0)
 
 
+def _slowdown(slowdown: Slowdown) -> Iterator[TreeNode]:
+    yield from (prose(slowdown.headline, "bold"), blank())
+    for table in tables_of(slowdown):
+        width, rows = max(len(row.cells[0].text) for row in table.rows), []
+        for name, before, after, gain, *rest in ([cell.text for cell in row.cells] for row in table.rows):
+            spans = [
+                (f"{name:{width}} ", ""),
+                (f"{before:>8} → {after:<8}", "soft"),
+                (f"{gain:>9}  ", "bold changed"),
+            ]
+            rows.append(TreeNode([*spans, (" ".join(rest), "faint")], hang=2))
+        yield section(f"{table.title}s", rows, "a call, and the gain over the run")
+    yield from (*(prose(each, "faint") for each in slowdown.notes), blank())
+
+
 def _comparison(base: SnapshotRef, spot: SnapshotRef) -> Iterator[TreeNode]:
     a, b = (
         Subject(each.compilation.title, each.module, each.compilation.timeline, each.compilation.siblings)
@@ -112,6 +128,8 @@ def _comparison(base: SnapshotRef, spot: SnapshotRef) -> Iterator[TreeNode]:
         for each in compared.totals(comparison)
     ]
     difference = TreeNode([(headline(comparison.changes), "")], Location(spot, "diff", base), hang=0)
+    if slowdown := slowdown_of(comparison):
+        yield from _slowdown(slowdown)
     yield section(f"{a.title} → {b.title}", [difference, *totals])
     if options := compared.options(comparison):
         rows = [

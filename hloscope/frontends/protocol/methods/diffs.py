@@ -24,7 +24,9 @@ from hloscope.views.comparison import (
 from hloscope.views.graph.changes import ChangedGraph, FoundChange
 from hloscope.views.graph.flow import members
 from hloscope.views.listing import FoundRow, TextLine
+from hloscope.views.performance import Table
 from hloscope.views.search import matching
+from hloscope.views.slowdown import tables_of
 from hloscope.views.text import shown
 
 _LINKED_GROUPS = 12
@@ -51,10 +53,18 @@ class DiffTotals:
 
 
 @dataclass(frozen=True, slots=True)
+class SlowdownTables:
+    headline: str
+    tables: tuple[Table, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class TwoDumps:
     parting: Parting | None
     other_modules: tuple[ModulePair, ...]
     """Those that differ."""
+    slowdown: SlowdownTables | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,7 +191,9 @@ def two_dumps(workspace: Workspace, progress: Progress) -> TwoDumps:
     for each in other_modules(comparison):
         progress(f"Comparing {each.before or each.after}", None)
         others += [each] if each.differs else []
-    return TwoDumps(parting(comparison, divergence) if divergence else None, tuple(others))
+    found = workspace.diff.slowdown if workspace.diff is not None else None
+    slowdown = SlowdownTables(found.headline, tables_of(found), found.notes) if found else None
+    return TwoDumps(parting(comparison, divergence) if divergence else None, tuple(others), slowdown)
 
 
 def _side(changes: Changes, is_before: bool) -> tuple[Module, Mapping[str, Verb]]:
