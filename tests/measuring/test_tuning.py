@@ -29,7 +29,9 @@ def test_a_script_that_donates_ends_with_a_patch_that_keeps_its_result(tmp_path)
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
 
     (tmp_path / "train.py").write_text(SCRIPT)
-    done = run(sys.executable, "-m", "hloscope", "run", "--tune", "--json", "-o", "dump", "train.py")
+    done = run(
+        sys.executable, "-m", "hloscope", "run", "--tune", "--budget=10", "--json", "-o", "dump", "train.py"
+    )
     (tuned,) = json.loads(done.stdout)["tuned"]
     assert tuned["name"] == "step" and (tmp_path / "train.py").read_text() == SCRIPT
     assert len({path.name.partition(".")[0] for path in tmp_path.glob("dump/module_*")}) == 1  # No trial's.
