@@ -139,7 +139,7 @@ def command(
     elif has_dump:
         _show(ctx, run, str(stopped if has_stopped else directory), may_browse=not (was_signalled or tune))
         # The patch of the costliest function comes last, where it is seen first.
-        for each in sorted(tuned[::-1], key=lambda each: bool(each.get("patch"))):
+        for each in sorted(tuned, key=lambda each: not each.get("patch"))[::-1]:
             click.echo(f"\n{each['text']}", nl=False)
     elif run and run.eager_calls:
         importlib.import_module("hloscope.cli.summary").print_run(run)
