@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from hloscope.analysis.collectives import Explanation
     from hloscope.analysis.memory.holders import Memory
     from hloscope.experiment.original import Original
+    from hloscope.programs.program import Program
     from hloscope.tuning.bisection import Bisection, Question
 
 Test = Callable[[Any, Any], object]
@@ -465,11 +466,9 @@ def capture(f: Any, /, *args: Any, **kwargs: Any) -> Session:
 
     >>> session = hloscope.capture(train_step, params, batch)
     """
-    from hloscope.experiment.original import Original
     from hloscope.programs.function import FunctionProgram
 
-    original = Original(FunctionProgram(f, args, kwargs))
-    return Session(Contents(original.timeline, (original.timeline,), {}), original)
+    return session_of(FunctionProgram(f, args, kwargs))
 
 
 def tune(f: Any, /, *args: Any, **kwargs: Any) -> Trial:
@@ -488,6 +487,14 @@ def load(
 
 
 # What the front ends may ask of a session. These are functions so that they stay out of its public surface.
+
+
+def session_of(program: "Program") -> Session:
+    """Compiles a program that has been lowered."""
+    from hloscope.experiment.original import Original
+
+    original = Original(program)
+    return Session(Contents(original.timeline, (original.timeline,), {}), original)
 
 
 def contents_of(session: Session) -> Contents:

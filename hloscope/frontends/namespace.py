@@ -4,7 +4,7 @@ import ast
 import inspect
 import linecache
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FrameType
 from weakref import WeakKeyDictionary
@@ -16,8 +16,7 @@ from hloscope.session import Session
 class ShowsSession:
     """An object that the user may hold in place of its session."""
 
-    @property
-    def session(self) -> Session:
+    def shows(self, session: Session) -> bool:
         raise NotImplementedError
 
 
@@ -31,15 +30,19 @@ class _Expression:
 _expressions: WeakKeyDictionary[Session, _Expression] = WeakKeyDictionary()
 
 
-def remember_call(session: Session, caller: FrameType, opener: str) -> None:
-    """Notes that `opener`, given the arguments that `caller` is now giving to `show`, makes this session."""
+def remember_call(caller: FrameType, opener: str) -> Callable[[Session], object]:
+    """Notes the arguments that `caller` is now giving to `show`, of which `opener` would make a session.
+
+    Returns the function that is to be given that session, once there is one.
+    """
     if running_shell() is None or (call := _call_to_show(caller)) is None:
-        return
+        return lambda _: None
     arguments = [*call.args, *call.keywords]
     names = {node.id for each in arguments for node in ast.walk(each) if isinstance(node, ast.Name)}
     scope = {**caller.f_globals, **caller.f_locals}
     text = f"{opener}({', '.join(map(ast.unparse, arguments))})"
-    _expressions[session] = _Expression(text, {name: scope[name] for name in names & scope.keys()})
+    expression = _Expression(text, {name: scope[name] for name in names & scope.keys()})
+    return lambda session: _expressions.update({session: expression})
 
 
 def expression_for(session: Session) -> str:
@@ -51,7 +54,7 @@ def expression_for(session: Session) -> str:
         if value is session:
             return str(name)
     for name, value in variables.items():
-        if issubclass(type(value), ShowsSession) and value.session is session:
+        if issubclass(type(value), ShowsSession) and value.shows(session):
             return f"{name}.session"
     known = _expressions.get(session)
     if known and all(shell.user_ns.get(name, known) is value for name, value in known.variables.items()):

@@ -58,6 +58,8 @@ def _sections(workspace: Workspace) -> list[_Section]:
             *filter(itemgetter(1), [("By name scope", places), ("The compilations", rows)]),
         ]
     timeline = workspace.session.timeline
+    if workspace.is_preview:
+        return [(timeline.name, [["XLA had not finished compiling it."]])]
     try:
         overview, findings = workspace.performance.overview, workspace.findings
     except InputError as error:

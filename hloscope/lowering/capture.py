@@ -1,6 +1,7 @@
 """Compiles a program with XLA's dump on, and keeps the dump in memory."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +19,13 @@ from hloscope.ir.timeline import File, Snapshot, Stage, Timeline
 from hloscope.scratch import scratch_folder
 
 
-def capture_timeline(lowered: Lowered) -> tuple[Timeline, Compiled]:
+def capture_timeline(
+    lowered: Lowered, on_folder: Callable[[str], None] | None = None
+) -> tuple[Timeline, Compiled]:
+    """`on_folder` is told where XLA is about to dump, which shows how far it has come."""
     with scratch_folder() as folder:
+        if on_folder:
+            on_folder(folder)
         try:
             compiled = _compile_dumping(lowered, folder)
         except jax.errors.JaxRuntimeError as error:

@@ -30,6 +30,9 @@ if TYPE_CHECKING:  # What changes a program is imported on first use, since capt
 class FunctionProgram(Program):
     """It keeps the settings that were in force, since a front end runs its trials in another thread."""
 
+    dump_folder: str | None = None
+    """Where XLA dumps it during `capture`."""
+
     def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         _require_capturable(function)
         self._given, self._call = function, (args, kwargs)
@@ -56,7 +59,7 @@ class FunctionProgram(Program):
         return self._lowered
 
     def capture(self) -> tuple[Timeline, Compiled]:
-        return capture_timeline(self._lowered)
+        return capture_timeline(self._lowered, functools.partial(setattr, self, "dump_folder"))
 
     def arguments(self) -> list[Any]:
         if isinstance(self._leaves, IncompatibleJax):

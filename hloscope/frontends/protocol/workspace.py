@@ -60,15 +60,16 @@ class Workspace:
         confined_to: Callable[[str], bool] | None = None,
         *,
         is_before: bool = False,
+        is_preview: bool = False,
     ) -> None:
         """A server's workspace runs no program, and reads only the Python files that `confined_to` allows.
 
-        Of a diff, the session is that of one side.
+        Of a diff, the session is that of one side. A preview has only the StableHLO, while XLA compiles it.
         """
         self.diff = subject if isinstance(subject, Diff) else None
-        self.is_before = is_before
+        self.is_before, self.is_preview = is_before, is_preview
         self.session = _session_of(self._side(is_before)) if isinstance(subject, Diff) else subject
-        self.may_run = confined_to is None
+        self.may_run = confined_to is None and not is_preview
         self.actions = 0
         """How many jobs of its pages have run the program."""
         self._confined_to = confined_to

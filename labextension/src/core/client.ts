@@ -34,6 +34,10 @@ export interface Host {
   kernel?: {
     /** It changes when the session has, or when a job that runs a program has begun or ended. */
     changes: ReadonlySignal<string>;
+    /** How far XLA has come, or why it failed, while the page shows a preview. */
+    compiling: ReadonlySignal<{ progress: string; failure: string }>;
+    /** The answers that Python has worked out most recently. */
+    answers: () => Answers;
     isLost: ReadonlySignal<boolean>;
     /** Gives the notebook what to keep in the place of the widget. */
     save: (output: SavedOutput) => void;

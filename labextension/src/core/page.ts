@@ -14,6 +14,7 @@ export class Page {
   readonly showsMetadata = signal(false);
   /** The module and the revision whose summary the notebook was last given. */
   savedState = "";
+  private followsPreview = false;
   private readonly stores = new Map<string | null, Promise<Store>>();
   private readonly values = new Map<string, Signal<unknown>>();
 
@@ -33,6 +34,11 @@ export class Page {
       prepare?.(store);
       const previous = this.store.peek();
       if (previous && previous !== store) previous.isComparing.value = false;
+      // Whoever has begun to explore the preview stays there. Both have the StableHLO first.
+      if (previous?.opening.is_preview && previous !== store && previous.past.peek().length) {
+        const { selection, line } = previous.place.peek();
+        store.go({ tab: "Explore", selection, line });
+      }
       this.store.value = store;
     } catch (error) {
       this.stores.delete(label);
@@ -48,7 +54,11 @@ export class Page {
   }
 
   private async load(label: string | null): Promise<Store> {
-    const client = new Client(this.host, label, this.stores.size ? [] : this.host.answers);
-    return new Store(this, client, await client.ask("opening", []));
+    // Python sends the first screen with the end of a compilation, since it may be busy with a cell by then.
+    const filled = (this.followsPreview && this.host.kernel?.answers()) || [];
+    const client = new Client(this.host, label, this.stores.size ? filled : this.host.answers);
+    const opening = await client.ask("opening", []);
+    this.followsPreview = opening.is_preview;
+    return new Store(this, client, opening);
   }
 }

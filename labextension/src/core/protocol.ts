@@ -417,6 +417,7 @@ export interface Opening {
   has_diff: boolean;
   colours: Record<string, Colour>;
   marks: Record<string, string>;
+  is_preview: boolean;
   tables: string[];
   page_size: number;
   part_size: number;

@@ -90,7 +90,7 @@ export class Store {
     readonly client: Client,
     readonly opening: Opening,
   ) {
-    const tab = opening.has_diff ? "Diff" : "Overview";
+    const tab = opening.has_diff ? "Diff" : opening.is_preview ? "Explore" : "Overview";
     const pair = opening.has_diff ? GIVEN : null;
     this.place = signal<Place>({
       tab,
@@ -133,8 +133,13 @@ export class Store {
     this.place.value = { ...this.place.peek(), ...outdatedBy(change), ...change };
   }
 
+  hasTab(tab: Place["tab"]): boolean {
+    return tab === "Explore" || !this.opening.is_preview;
+  }
+
   openTab(tab: Place["tab"]): void {
     const { origin, tab: shown } = this.place.value;
+    if (!this.hasTab(tab)) return;
     if (tab === "Explore" && shown === "Diff" && origin) this.revealOrigin(origin);
     else this.go({ tab });
   }

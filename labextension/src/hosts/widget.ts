@@ -9,6 +9,8 @@ interface Traits {
   _module: string;
   _answers: Answers;
   _changes: string;
+  _progress: string;
+  _failure: string;
 }
 
 type Reply = [content: unknown, buffers: DataView[]];
@@ -102,7 +104,10 @@ export function widgetHost(model: Model, element: HTMLElement): [Host, disconnec
   const comm = new Comm(model);
   const module = signal<string | null>(model.get("_module"));
   const changes = signal(model.get("_changes"));
+  const read = () => ({ progress: model.get("_progress"), failure: model.get("_failure") });
+  const compiling = signal(read());
   const follow = () => {
+    compiling.value = read();
     module.value = model.get("_module");
     changes.value = model.get("_changes");
   };
@@ -110,6 +115,8 @@ export function widgetHost(model: Model, element: HTMLElement): [Host, disconnec
     "msg:custom": comm.receive,
     "change:_module": follow,
     "change:_changes": follow,
+    "change:_progress": follow,
+    "change:_failure": follow,
     // Jupyter says this when the kernel restarts.
     comm_live_update: comm.lose,
   });
@@ -131,6 +138,8 @@ export function widgetHost(model: Model, element: HTMLElement): [Host, disconnec
     engine: async () => new TextDecoder().decode((await comm.exchange({ engine: true }))[1][0]),
     kernel: {
       changes,
+      compiling,
+      answers: () => model.get("_answers"),
       isLost: comm.isLost,
       save: (detail) => element.dispatchEvent(new CustomEvent(OUTPUT_EVENT, { bubbles: true, detail })),
     },

@@ -14,7 +14,7 @@ import { Numerics } from "./numerics";
 import { Overview } from "./overview";
 import { Button, Problems, Waiting } from "./parts";
 import { Search } from "./search";
-import { Status } from "./status";
+import { Compiling, Status } from "./status";
 import { Workbench } from "./workbench";
 
 export function App({ page }: { page: Page }) {
@@ -90,7 +90,8 @@ function Frame({ app }: { app: { current: HTMLElement | null } }) {
               key={each}
               aria-selected={each === tab}
               tabIndex={each === tab ? 0 : -1}
-              title={`Key: ${at + 1}`}
+              disabled={!store.hasTab(each)}
+              title={store.hasTab(each) ? `Key: ${at + 1}` : "It needs the compiled program"}
               onClick={() => store.openTab(each)}
             >
               {each}
@@ -111,6 +112,7 @@ function Frame({ app }: { app: { current: HTMLElement | null } }) {
         {key("?", "Keys", toggleKeys, "?")}
       </header>
       <Problems problems={[...(store.isLost ? [`${KERNEL_LOST} ${REVIVE}`] : []), ...opening.problems]} />
+      <Compiling />
       <main>
         {tab === "Overview" && <Overview />}
         {tab === "Explore" && <Explore />}

@@ -2,7 +2,7 @@
 
 import type { Job } from "../core/client";
 import { useStore } from "../core/hooks";
-import { Button } from "./parts";
+import { Button, Problems } from "./parts";
 
 /** Nobody waits for these. */
 const BACKGROUND = ["passes", "status", "drafts", "keep_drafts", "output"];
@@ -29,6 +29,20 @@ export function Status() {
       )}
       {job && <Progress jobs={job.isAction ? [job] : [job, ...jobs]} />}
     </footer>
+  );
+}
+
+/** Stands above the preview of a program. XLA cannot be stopped, so it has no button. */
+export function Compiling() {
+  const store = useStore();
+  const compiling = store.page.host.kernel?.compiling.value;
+  if (!compiling || !store.opening.is_preview || store.isLost) return null;
+  if (compiling.failure) return <Problems problems={[compiling.failure]} />;
+  return (
+    <div class="progress compiling" role="status">
+      <progress />
+      <span>{compiling.progress || "Opening what XLA made"}</span>
+    </div>
   );
 }
 

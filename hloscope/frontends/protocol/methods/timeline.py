@@ -50,6 +50,8 @@ class Opening:
     colours: Mapping[str, palette.Colour]
     """Of kinds and of statuses."""
     marks: Mapping[str, str]
+    is_preview: bool
+    """XLA is still compiling, so there is only the StableHLO to explore."""
     tables: tuple[str, ...] = TABLES
     page_size: int = PAGE
     part_size: int = PART
@@ -76,6 +78,7 @@ def opening(workspace: Workspace) -> Opening:
         may_run=workspace.may_run,
         cells=cell_labels(),
         tables=tuple(each for each in TABLES if each not in RUN_TABLES or "run" in timeline.side_files),
+        is_preview=workspace.is_preview,
         has_diff=workspace.diff is not None,
         colours=dict([*palette.KINDS.items(), *palette.STATUSES.items()]),
         marks=dict([*palette.MARKS.items()]),
