@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from hloscope.changes.recipe import Recipe
     from hloscope.changes.remat import CheckpointScan, Chunk, Recompute, Schedule
     from hloscope.changes.rewrite import Rewrite
+    from hloscope.changes.roll import Roll
     from hloscope.compare.diff import diff
     from hloscope.frontends.widget import show
     from hloscope.session import capture, load, tune
@@ -27,6 +28,7 @@ __all__ = [
     "Recipe",
     "Recompute",
     "Rewrite",
+    "Roll",
     "Schedule",
     "capture",
     "diff",
@@ -44,6 +46,7 @@ _HOMES = {
     "Recipe": "changes.recipe",
     "Recompute": "changes.remat",
     "Rewrite": "changes.rewrite",
+    "Roll": "changes.roll",
     "Schedule": "changes.remat",
     "capture": "session",
     "diff": "compare.diff",

@@ -1,6 +1,7 @@
 """Compiles past every cache, so that XLA really runs and nothing that it makes is served to others."""
 
 import contextlib
+import itertools
 import math
 import threading
 import uuid
@@ -17,6 +18,7 @@ from hloscope.errors import IncompatibleJax
 Options = Mapping[str, Any]
 
 _NEVER_STORED = {"persistent_cache_min_compile_time_secs": math.inf, "share_binary_between_hosts": False}
+_UNUSED_VALUES = itertools.count(1000)
 _SWITCH_LOCK = threading.RLock()
 
 
@@ -29,6 +31,20 @@ def compile_afresh(lowered: Lowered, options: Options) -> Compiled:
         except IncompatibleJax:  # Capture depends on this function, so it has a public route too.
             stack.enter_context(_persistent_cache_off())
         return lowered.compile(dict(options))
+
+
+@contextlib.contextmanager
+def tracing_afresh() -> Iterator[None]:
+    """Makes this thread trace every function anew, and keeps what it traces from later calls.
+
+    JAX's caches of traces are keyed by this setting, which has no effect on a trace.
+    """
+    with contextlib.ExitStack() as stack:
+        with relying_on("jax._src.config.pgle_profiling_runs", to="trace a function anew"):
+            from jax._src import config
+
+            stack.enter_context(config.pgle_profiling_runs(new_val=next(_UNUSED_VALUES)))
+        yield
 
 
 def drops_barriers(platform: str) -> bool:

@@ -14,7 +14,7 @@ _LIBRARY = re.compile(
 _INSTALLED = re.compile(
     r".*[/\\](?:(?:site|dist)-packages|lib[/\\]python[\d.]+)[/\\](.+)|.*[/\\](jax[/\\]_src[/\\].+)"
 )
-_TRACER = re.compile(r"[/\\]hloscope[/\\](?:lowering|remat|experiment|rewrites|_compat)[/\\]")
+_TRACER = re.compile(r"[/\\]hloscope[/\\](?:lowering|remat|rolling|experiment|rewrites|_compat)[/\\]")
 
 
 @dataclass(frozen=True, slots=True)

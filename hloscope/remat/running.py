@@ -120,6 +120,8 @@ class _Runner:
             if op.inputs[0].cuts[indexed[column]]:
                 shift = (np.arange(len(indexed)) == column) * self._offset(op.inputs[0], indexed[column])
                 operands[1] -= lax.expand_dims(shift.astype(operands[1].dtype), range(operands[1].ndim - 1))
+        if op.name == "conv_general_dilated":
+            return [_with_channels_last(op, *operands)]
         return jaxprs.bind(op.equation, operands, {**op.params, **self._sizes(op)})
 
     def _sizes(self, op: Op) -> dict[str, Any]:
@@ -256,6 +258,19 @@ class _Runner:
             counts = lax.broadcasted_iota(np.int32, shape, dimension) + self._offset(value, dimension)
             positions = positions * np.uint32(self.resize(whole)) + counts.astype(np.uint32)
         return positions
+
+
+def _with_channels_last(op: Op, image: Any, kernel: Any) -> Any:
+    """Applies a convolution in the only layout that XLA's CPU back end runs quickly inside a loop."""
+    if op.params.get("out_sharding") is not None:
+        return jaxprs.bind(op.equation, [image, kernel], op.params)[0]
+    (batch, feature, *places), (output, inner, *taps), result = op.params["dimension_numbers"]
+    last = image.ndim - 1
+    images, kernels = (0, last, *range(1, last)), (last, last - 1, *range(last - 1))
+    operands = [image.transpose(batch, *places, feature), kernel.transpose(*taps, inner, output)]
+    numbers = lax.ConvDimensionNumbers(images, kernels, images)
+    (made,) = jaxprs.bind(op.equation, operands, {**op.params, "dimension_numbers": numbers})
+    return made.transpose([images[result.index(axis)] for axis in range(image.ndim)])
 
 
 def _having(role: str, roles: Sequence[Role], items: Sequence[Any]) -> list[Any]:

@@ -1,0 +1,180 @@
+"""Rewrites a Python loop so that it hands its body to a hook. The lines keep their numbers.
+
+The loop `for n in range(8): total += xs[n]` becomes:
+
+    if HOOK.is_on():
+        def body(item, found=None):
+            nonlocal n, total
+            for n in (item,): total += found[0] if found else xs[n]
+        HOOK.run(0, range(8), body, lambda item: [(xs[n],) for n in (item,)][0], ("n", "total"), ("total",))
+    else:
+        for n in range(8): total += xs[n]
+"""
+
+import ast
+import copy
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from hloscope.rolling.items import CannotRoll
+
+HOOK = "<hloscope's hook>"
+"""The new code has this constant wherever the hook is to be."""
+
+_SCOPES = (
+    ast.Lambda,
+    ast.FunctionDef,
+    ast.ClassDef,
+    ast.ListComp,
+    ast.SetComp,
+    ast.DictComp,
+    ast.GeneratorExp,
+)
+_ON_THE_HOST = ("np", "numpy", "math", "float", "int", "str", "len", "slice")
+_OBSTACLES: Mapping[type, str] = {
+    ast.Break: "break",
+    ast.Return: "return",
+    ast.Yield: "yield",
+    ast.YieldFrom: "yield",
+    ast.Delete: "del",
+    ast.NamedExpr: ":=",
+}
+
+
+def hooked(loop: ast.AST, number: int) -> ast.AST:
+    """Returns what is to stand in the loop's place. Raises `CannotRoll` if its body cannot be a function."""
+    if isinstance(loop, ast.For):
+        return _statement(loop, number)
+    if isinstance(loop, ast.ListComp | ast.GeneratorExp):
+        return _expression(loop, number)
+    raise CannotRoll("it is neither a `for` statement nor a list comprehension")
+
+
+def _statement(loop: ast.For, number: int) -> Any:
+    _require_plain(loop.body)
+    names = [*_names(loop.target), *(name for each in loop.body for name in _names(each))]
+    assigned = tuple(dict.fromkeys(name for name, is_stored in names if is_stored))
+    read_first = tuple(name for name in assigned if not next(s for other, s in names if other == name))
+    new = _parsed(
+        loop,
+        f"if {HOOK!r}.is_on():\n"
+        f"  def loop_body_(item_, found_=None):\n    nonlocal {', '.join(assigned)}\n    for _ in (item_,): pass\n"
+        f"  {HOOK!r}.run({number}, None, loop_body_, None, {assigned!r}, {read_first!r})",
+    )
+    once, call, inner = new.body[0].body[1], new.body[1].value, copy.deepcopy(loop)
+    lookups = _Lookups(inner.target, inner.body)
+    once.target, once.body = inner.target, list(map(lookups.visit, inner.body))
+    call.args[1], call.args[3] = _put_off(inner.iter), lookups.function()
+    new.body += inner.orelse
+    new.orelse = [loop]
+    return new
+
+
+def _expression(loop: ast.ListComp | ast.GeneratorExp, number: int) -> Any:
+    _require_plain([loop.elt])
+    clause, *others = loop.generators
+    if others or clause.ifs:
+        raise CannotRoll("it has an `if` or a second `for`")
+    lookups, call = _Lookups(clause.target, [loop.elt]), _parsed(loop, f"{HOOK!r}.run({number})").value
+    body = _of_an_item(clause.target, lookups.visit(loop.elt))
+    call.args += [_put_off(clause.iter), body, lookups.function()]
+    return (
+        ast.Call(ast.Attribute(call, "__iter__", ast.Load()), [], [])
+        if isinstance(loop, ast.GeneratorExp)
+        else call
+    )
+
+
+class _Lookups(ast.NodeTransformer):
+    """Takes out the expressions that need the loop's item and nothing that the loop changes."""
+
+    def __init__(self, target: ast.expr, body: Collection[ast.AST]) -> None:
+        self._target, self._own, self._found = target, {name for name, _ in _names(target)}, list[ast.expr]()
+        self._changed = {name for each in body for name, is_stored in _names(each) if is_stored}
+        for node in (node for each in body for node in ast.walk(each)):
+            if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+                self._changed.add(_root(node))
+            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):  # As in `xs.append(x)`.
+                self._changed.add(_root(node.value.func))
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, _SCOPES):
+            return node
+        names = {name for name, _ in _names(node)}
+        calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
+        if (
+            isinstance(node, ast.Subscript | ast.Call)
+            and names & self._own
+            and not names & self._changed
+            and all(_root(each.func) in _ON_THE_HOST for each in calls)
+        ):
+            self._found.append(copy.deepcopy(node))
+            choice = _parsed(node, f"found_[{len(self._found) - 1}] if found_ else None").value
+            choice.orelse = node
+            return choice
+        return self.generic_visit(node)
+
+    def function(self) -> Any:
+        return (
+            _of_an_item(self._target, ast.Tuple(self._found, ast.Load()))
+            if self._found
+            else ast.Constant(None)
+        )
+
+
+def _of_an_item(target: ast.expr, value: ast.expr) -> Any:
+    function = _parsed(target, "lambda item_, found_=None: [None for _ in (item_,)][0]").value
+    function.body.value.elt, function.body.value.generators[0].target = value, target
+    return function
+
+
+def _root(node: ast.AST) -> str:
+    """Returns the `a` of `a.b[c]`."""
+    return _root(node.value) if isinstance(node, ast.Subscript | ast.Attribute) else getattr(node, "id", "")
+
+
+def _put_off(items: ast.expr) -> ast.expr:
+    if not isinstance(items, ast.Call) or getattr(items.func, "id", "") not in (
+        "zip",
+        "enumerate",
+        "reversed",
+    ):
+        return items
+    call = _parsed(items, f"{HOOK!r}.put_off()").value
+    call.args, call.keywords = [items.func, *map(_put_off, items.args)], items.keywords
+    return call  # type: ignore[no-any-return]
+
+
+def _parsed(place: ast.AST, text: str) -> Any:
+    statement = ast.parse(text).body[0]
+    for node in ast.walk(statement):
+        ast.copy_location(node, place)
+    return statement
+
+
+def _require_plain(body: Iterable[ast.AST]) -> None:
+    """Raises for what would mean something else in a function of its own."""
+    for node in body:
+        if word := _OBSTACLES.get(type(node)):
+            raise CannotRoll(f"its body has a `{word}`")
+        if isinstance(node, ast.Name) and node.id in ("super", "locals"):
+            raise CannotRoll(f"its body calls `{node.id}`")
+        if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef):
+            _require_plain(ast.iter_child_nodes(node))
+
+
+def _names(node: ast.AST, is_nested: bool = False) -> Iterator[tuple[str, bool]]:
+    """Yields each name in the order in which it is used, and whether that use assigns it."""
+    if isinstance(node, ast.Name):
+        yield node.id, isinstance(node.ctx, ast.Store) and not is_nested
+    elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        yield node.target.id, False
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        children.reverse()
+    elif isinstance(node, ast.For):
+        children.insert(0, node.iter)
+    for child in children:
+        yield from _names(child, is_nested or isinstance(node, _SCOPES))
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        yield node.name, not is_nested
