@@ -25,10 +25,12 @@ from hloscope.analysis.memory.plan import Peak
 from hloscope.analysis.timing.profile import Profile
 from hloscope.backends.target import OnTarget, Target
 from hloscope.changes.change import Change
+from hloscope.changes.roll import Roll
 from hloscope.child import ChildFailed
 from hloscope.errors import HloscopeError, InputError
 from hloscope.formats.files import file_of_bytes
 from hloscope.formats.reader import ModuleReader
+from hloscope.formats.reports.compiling import CompileTrace
 from hloscope.ir.timeline import File, Snapshot, Timeline
 from hloscope.programs.source import MAX_DEVICES, ModuleSource
 from hloscope.progress import Cancelled, Progress
@@ -129,7 +131,7 @@ def try_changes(
     on_target: OnTarget | None,
     progress: Progress,
 ) -> Result:
-    from hloscope.experiment import building, compare, targets, timing
+    from hloscope.experiment import building, compare, compile_time, targets, timing
     from hloscope.experiment.checking import Standard
     from hloscope.experiment.miniature import checked_in_miniature
     from hloscope.lowering.capture import compressed_file
@@ -146,6 +148,10 @@ def try_changes(
         if changes and candidate.outcome.check is None:
             outcome = checked_in_miniature(original, candidate.outcome, standard, progress)
             candidate = dataclasses.replace(candidate, outcome=outcome)
+        is_rolled = any(isinstance(each, Roll) for each in changes)
+        if candidate.outcome.timing and (is_rolled or compile_time.measured(original)):
+            trace = compile_time.measured(original) or compile_time.measure(original, progress)
+            candidate = compile_time.with_first_call(candidate, trace)
         # No real call has been timed for a dump, so its trial says how long one takes.
         if original.program.is_replayed and not candidate.outcome.timing:
             progress("Timing the original", None)
@@ -203,6 +209,25 @@ def patch(
 
     with _prepared(original, progress):
         return patch_for(original, outcome, allowed, test, max_error, progress)
+
+
+def soonest(
+    original: "Original", seconds: float, allowed: Exactness, test: "UserTest | None", progress: Progress
+) -> tuple[Result, CompileTrace | None]:
+    """Searches for a sooner first call. Also returns what it measured of the original's compilation."""
+    from hloscope.experiment.checking import Standard
+    from hloscope.experiment.compile_time import measured
+    from hloscope.tuning.first_call import soonest
+
+    with _prepared(original, progress):
+        found = soonest(original, seconds, allowed, Standard(test=test), progress)
+        return _result(original, found), measured(original)
+
+
+def compile_time(original: "Original", progress: Progress) -> CompileTrace:
+    from hloscope.experiment.compile_time import measure
+
+    return measure(original, progress)
 
 
 def peak(original: "Original", progress: Progress) -> Peak:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from hloscope import jobs, units
 from hloscope.analysis.timing.profile import Profile
@@ -22,6 +22,7 @@ from hloscope.compare.diff import diff
 from hloscope.errors import HloscopeError
 from hloscope.escaping import printable
 from hloscope.formats.paths import choose_timeline
+from hloscope.formats.reports.compiling import CompileTrace
 from hloscope.ir.timeline import Timeline
 from hloscope.lint.finding import Finding
 from hloscope.programs.source import (
@@ -42,9 +43,11 @@ from hloscope.rewrites.catalogue import rule_named
 from hloscope.rewrites.rule import SAFE, Exactness, describe_exactness, parse_allowance
 from hloscope.trial import Trial, outcome_of, result_of
 from hloscope.tuning.fitting.goal import Goal
+from hloscope.tuning.objective import Objective, require_sound
 
 if TYPE_CHECKING:
     from hloscope.analysis.collectives import Explanation
+    from hloscope.analysis.compiling.times import CompileTime
     from hloscope.analysis.memory.holders import Memory
     from hloscope.experiment.original import Original
     from hloscope.programs.program import Program
@@ -100,14 +103,11 @@ class Session:
 
         After `profile`, the costs are measured. After a trial of a finding's fix, it has that verdict.
         """
-        from hloscope.analysis.program import AnalysedProgram
         from hloscope.lint.findings import all_findings
+        from hloscope.views.opening import analysed
         from hloscope.views.verdicts import with_verdicts
 
-        held = self._contents
-        found = all_findings(
-            AnalysedProgram(self.timeline, held.profile, held.timelines, measured_peak=held.measured_peak)
-        )
+        found = all_findings(analysed(self._contents))
         return with_verdicts(found, [outcome_of(trial) for trial in self._trials], self.timeline)
 
     def collectives(self) -> "list[Explanation]":
@@ -147,6 +147,23 @@ class Session:
             return memory
         self._contents = dataclasses.replace(self._contents, measured_peak=peak.bytes)
         return self.memory()
+
+    def compile_time(self, *, progress: Progress = silent) -> "CompileTime":
+        """Returns where the wait for a first call goes: by stage, by pass, by line and by name scope.
+
+        The program is compiled again, with no cache and no dump, and is not run. A loaded session that holds
+        a measurement returns that one. Whatever cannot be measured here is named in the `notes`.
+
+        >>> session.compile_time().lines[0].source
+        """
+        from hloscope.analysis.compiling.times import compile_time_of
+
+        if is_live(self) or not self._contents.compiling:
+            trace = self._measure_compiling(progress)
+            if not trace.stages:
+                return compile_time_of(self.timeline, trace)
+            self._contents = dataclasses.replace(self._contents, compiling=trace)
+        return compile_time_of(self.timeline, self._contents.compiling)
 
     def find_nan(self, inputs: Inputs = None, *, progress: Progress = silent) -> NanOrigin | None:
         """Returns the op that made a NaN or an infinity which reaches an output, or None if all are finite.
@@ -282,7 +299,7 @@ class Session:
     def tune(
         self,
         budget: float = 60,
-        objective: Literal["time", "memory"] = "time",
+        objective: Objective = "time",
         allow: str | Iterable[str] = SAFE,
         *,
         memory: int | str | None = None,
@@ -295,6 +312,7 @@ class Session:
 
         `allow` lists what a rewrite may assume. Widen it to "lowers precision", or narrow it to "bit-exact".
         `check` is as for `apply`. `max_error` is the most that `trial.error` may be, in a search for speed.
+        For the `objective` "compile", the best is the one whose first call ends soonest.
 
         With `memory`, the best is the fastest whose peak on one device is within that limit, or else the
         smallest. `donate` names the arguments that a call may then overwrite and delete.
@@ -303,35 +321,25 @@ class Session:
         """
         if memory is None:
             self._require_device("be tuned")
-        if objective not in ("time", "memory"):
-            raise HloscopeError(f'The objective is "time" or "memory", not {objective!r}.')
-        if not isinstance(budget, int | float) or not budget >= 0:
-            raise HloscopeError(f"The budget is a number of seconds, not {budget!r}.")
-        if max_error is not None and (not isinstance(max_error, int | float) or not max_error >= 0):
-            raise HloscopeError(
-                f"`max_error` is a part of the largest output, such as 0.01, not {max_error!r}."
-            )
-        if max_error is not None and (memory is not None or objective == "memory"):
-            raise HloscopeError("`max_error` is for a search for speed. In a search for memory, use `check`.")
         donated = (donate,) if isinstance(donate, str | int) else tuple(donate)
+        require_sound(objective, budget, max_error, has_limit=memory is not None, has_donation=bool(donated))
+        allowed, test = parse_allowance(allow), _callback(check)
         if memory is not None or objective == "memory":
             limit = None if memory is None else units.parse_bytes(memory)
-            donation = Donate(*donated) if donated else None
             return self._fit(
-                Goal(limit, donation, budget, parse_allowance(allow), _callback(check)), progress
-            )
-        if donated:
-            raise HloscopeError(
-                "`donate` is for a search with `memory`. To donate in any case, apply a Donate."
+                Goal(limit, Donate(*donated) if donated else None, budget, allowed, test), progress
             )
         subject = self._to_run(None)
-        result = jobs.run(
-            *(subject, jobs.search, budget, parse_allowance(allow), _callback(check), max_error),
-            progress=progress,
-            limits=self._limits(budget),
-            stops_itself=True,
-        )
-        return self._keep(result, subject, parse_allowance(allow), _callback(check), max_error)
+        run = partial(jobs.run, subject, progress=progress, limits=self._limits(budget), stops_itself=True)
+        if objective == "time":
+            return self._keep(
+                run(jobs.search, budget, allowed, test, max_error), subject, allowed, test, max_error
+            )
+        if isinstance(subject, ModuleSource) and subject.form == "compiled":
+            raise HloscopeError(f"{subject.file} is compiled already. Give its dump, or its StableHLO.")
+        result, trace = run(jobs.soonest, budget, allowed, test)
+        self._contents = dataclasses.replace(self._contents, compiling=self._contents.compiling or trace)
+        return self._keep(result, subject, allowed, test)
 
     def for_target(self, target: str, *, progress: Progress = silent) -> "Session":
         """Returns the same program, compiled for a TPU or GPU that need not be here. It times no trials.
@@ -364,6 +372,18 @@ class Session:
         from hloscope.frontends.report import write_report
 
         write_report(self, path, progress)
+
+    def _measure_compiling(self, progress: Progress) -> CompileTrace:
+        try:
+            self._require_device("be timed as it compiles")
+            subject = self._to_run(None)
+        except HloscopeError as error:
+            return CompileTrace({}, notes=(str(error),))
+        if isinstance(subject, ModuleSource) and subject.form == "compiled":
+            return CompileTrace(
+                {}, notes=("The module is compiled already, so it cannot be compiled again.",)
+            )
+        return jobs.run(subject, jobs.compile_time, progress=progress, limits=self._limits())
 
     def _fit(self, goal: Goal, progress: Progress) -> Trial:
         on_target, local = self._on_target or (None, self)

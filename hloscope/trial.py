@@ -13,7 +13,7 @@ from hloscope.errors import HloscopeError
 from hloscope.escaping import printable
 from hloscope.ir.timeline import Snapshot
 from hloscope.progress import Progress, silent
-from hloscope.records.outcome import Outcome, Point, Result, Verdict
+from hloscope.records.outcome import FirstCall, Outcome, Point, Result, Verdict
 from hloscope.records.patch import NO_FUNCTION, Patch
 
 
@@ -67,6 +67,16 @@ class Trial:
     def curve(self) -> tuple[Point, ...]:
         """The time and the peak of each program that a search for less memory compiled, smallest first."""
         return self._outcome.curve
+
+    @property
+    def first_call(self) -> FirstCall | None:
+        """The seconds to the first result `before` and `after` the change, where they were measured."""
+        return self._outcome.first_call
+
+    @property
+    def break_even(self) -> int | None:
+        """The number of calls at which a sooner first call stops paying, or None if calls are no slower."""
+        return self._outcome.break_even
 
     @property
     def recipe(self) -> Recipe:

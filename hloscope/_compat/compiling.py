@@ -24,13 +24,20 @@ _SWITCH_LOCK = threading.RLock()
 
 def compile_afresh(lowered: Lowered, options: Options) -> Compiled:
     """Compiles the program with no help from JAX's caches, and leaves no entry in them."""
+    with uncached(lowered) as fresh:
+        return fresh.compile(dict(options))
+
+
+@contextlib.contextmanager
+def uncached(lowered: Lowered) -> Iterator[Lowered]:
+    """Yields the program in a form that no cache has, or gets, if it is compiled in here."""
     with contextlib.ExitStack() as stack:
         try:
             lowered = _never_seen(lowered)
             stack.enter_context(_storing_nothing())
         except IncompatibleJax:  # Capture depends on this function, so it has a public route too.
             stack.enter_context(_persistent_cache_off())
-        return lowered.compile(dict(options))
+        yield lowered
 
 
 @contextlib.contextmanager

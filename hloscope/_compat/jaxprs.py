@@ -50,7 +50,7 @@ def bind(equation: Any, operands: Sequence[Any], params: Mapping[str, Any]) -> S
 
 def zeros_of(aval: Any, shape: Sequence[int], dtype: Any) -> jax.Array:
     """Returns zeros that are sharded as `aval` is, and that vary over the same manual axes."""
-    if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):  # As a tangent, a key has another type.
+    if jax.numpy.issubdtype(dtype, jax.dtypes.prng_key):  # As a tangent, a key has another type.
         return jax.numpy.zeros(shape, dtype)
     with relying_on("jax.interpreters.ad.zeros_like_aval", to=_PURPOSE):
         from jax.interpreters.ad import zeros_like_aval

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from hloscope.analysis.compiling.repeats import PythonText, Repeat, repeats_in
 from hloscope.analysis.cost import Cost, costs_of
 from hloscope.analysis.execution import CONTROL_FLOW, Runs, execution_of
 from hloscope.analysis.fusions import are_equal_fusions
@@ -14,7 +15,9 @@ from hloscope.analysis.schedule import pair_of
 from hloscope.analysis.sources import sources_of
 from hloscope.analysis.target import device_of, platform_of
 from hloscope.analysis.timing.profile import InstructionTime, Profile
+from hloscope.compare.history import History
 from hloscope.formats.reports.autotuning import Choice, read_choices
+from hloscope.formats.reports.compiling import CompileTrace
 from hloscope.formats.reports.decisions import read_refusals
 from hloscope.formats.reports.kernels import KernelCode, Language, read_kernels, symbol_of
 from hloscope.formats.reports.trace import Platform
@@ -34,6 +37,9 @@ class AnalysedProgram:
     """A device to take the published peaks of, in place of the one that the dump or the profile names."""
     measured_peak: int | None = None
     """The bytes that a call was seen to take, with what libraries allocate."""
+    compiling: CompileTrace | None = None
+    """What was measured of its compilation."""
+    python: PythonText = lambda _: None
 
     @property
     def module(self) -> Module:
@@ -62,6 +68,13 @@ class AnalysedProgram:
     @cached_property
     def memory(self) -> MemoryPlan:
         return plan_of(self.timeline)
+
+    @cached_property
+    def repeats(self) -> list[Repeat]:
+        """The blocks that Python repeats. XLA's passes would blur them, so only its input can tell."""
+        first = self.timeline.remembered(History).module(0)
+        is_input = self.timeline[0].stage in ("stablehlo", "input")
+        return repeats_in(first, self.python) if first and is_input and first.has_entry else []
 
     @cached_property
     def times(self) -> Mapping[str, InstructionTime]:

@@ -44,12 +44,14 @@ class Commands(click.Group):
     """Imports only the subcommand that is run. Arguments that name none are paths to browse."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        command: click.Command = importlib.import_module(
+            f"{commands.__name__}.{cmd_name.replace('-', '_')}"
+        ).command
         for parameter in command.params:
             if parameter.name in _PATH_PARAMETERS and parameter.type is click.STRING:
                 parameter.type = click.Path(readable=False)  # So that the shell completes it.

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hloscope.progress import Progress
 from hloscope.rewrites.rule import SAFE, parse_exactness
+from hloscope.tuning.objective import OBJECTIVES, Objective
 from hloscope.units import parse_bytes
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Search:
     """Each field is the option of that name."""
 
     budget: float
-    objective: Literal["time", "memory"]
+    objective: Objective
     allow: str
     fit: str | None
     donate: Sequence[str]
@@ -55,7 +56,7 @@ SEARCH_PARAMETERS = tuple(each.name for each in dataclasses.fields(Search))
 
 _OPTIONS = (
     click.option("--budget", type=click.FloatRange(0), default=60, show_default=True, help="In seconds."),
-    click.option("--objective", type=click.Choice(["time", "memory"]), default="time", show_default=True),
+    click.option("--objective", type=click.Choice(OBJECTIVES), default="time", show_default=True),
     click.option(
         "--allow", default=SAFE, metavar="KINDS", help=f"What a rewrite may assume. The default is: {SAFE}."
     ),

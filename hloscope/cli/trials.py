@@ -1,5 +1,6 @@
 """What the commands that make a trial share: the options that name its changes, and how it is printed."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -71,6 +72,8 @@ def outcome_as_json(outcome: Outcome) -> dict[str, object]:
         "failure": outcome.failure or None,
         "failure_line": outcome.failure_line,
         "compile_seconds": outcome.compile_seconds,
+        "first_call": outcome.first_call and dataclasses.asdict(outcome.first_call),
+        "break_even": outcome.break_even,
         "peak_bytes": outcome.peak_bytes,
         "peak_basis": outcome.peak_basis,
         "checked_on": outcome.check.inputs if outcome.check else (),

@@ -39,6 +39,8 @@ class Candidate:
     stablehlo: Snapshot
     executable: Executable
     outcome: Outcome
+    lowering_seconds: float = 0
+    """With its tracing."""
 
     @property
     def is_open(self) -> bool:
@@ -83,9 +85,11 @@ def build(original: Original, changes: Sequence[Change], progress: Progress) -> 
     program, plan = original.program, original.program.plan(changes)
     check_options(plan.options, original.timeline)
     progress("Lowering", None)
+    start = time.perf_counter()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", _UNUSED_DONATION)  # The peak memory shows what a donation saved.
         lowered, applied = program.lower(plan)
+    lowering_seconds = time.perf_counter() - start
     require_sites(applied)
     if plan.uses_hook and (plan.options or plan.edit):  # The hook's input comes from a compilation here.
         guard.compile_in_child(lowered, plan.options, None, original.compile_seconds, progress)
@@ -101,7 +105,7 @@ def build(original: Original, changes: Sequence[Change], progress: Progress) -> 
         original_peak_bytes=original.executable.peak_bytes,
         compiled=compiled,
     )
-    return Candidate(plan, lowered, stablehlo, executable, outcome)
+    return Candidate(plan, lowered, stablehlo, executable, outcome, lowering_seconds)
 
 
 def executable_of(

@@ -14,7 +14,9 @@ _LIBRARY = re.compile(
 _INSTALLED = re.compile(
     r".*[/\\](?:(?:site|dist)-packages|lib[/\\]python[\d.]+)[/\\](.+)|.*[/\\](jax[/\\]_src[/\\].+)"
 )
-_TRACER = re.compile(r"[/\\]hloscope[/\\](?:lowering|remat|rolling|experiment|rewrites|_compat)[/\\]")
+_TRACER = re.compile(
+    r"[/\\]hloscope[/\\](?:lowering|programs|remat|rolling|experiment|rewrites|_compat)[/\\]"
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,8 @@ MIN_SHARE = 0.03
 """A fault that costs time gets no finding if it costs less of a call than this."""
 WARNING_SHARE = 0.2
 """Below this it is no more than a note. A fix saves only a part of the cost, and has a cost of its own."""
+_CALLS_PER_COMPILATION = 1000
+"""This only puts the cost of compiling in order with the costs of a call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +29,12 @@ class Price:
     flops: int = 0
     share: float | None = None
     """Its part of a whole call: of the measured time, or else of the estimated work."""
+    is_compiling: bool = False
+    """Whether it is paid once, when the program is compiled, and not in each call."""
 
     def __str__(self) -> str:
+        if self.is_compiling and self.seconds is not None:
+            return f"{units.seconds(self.seconds)} of compiling, {self.basis}"
         if self.seconds is not None:
             amount = units.seconds(self.seconds)
         elif self.flops / NOMINAL_FLOPS > self.bytes / NOMINAL_BANDWIDTH:
@@ -50,7 +56,7 @@ class Price:
     def weight(self) -> float:
         """For ranking."""
         if self.seconds is not None:
-            return self.seconds
+            return self.seconds / (_CALLS_PER_COMPILATION if self.is_compiling else 1)
         return Cost(flops=self.flops, bytes=self.bytes).nominal_seconds
 
 

@@ -50,7 +50,11 @@ def _findings(program: AnalysedProgram, rule: LintRule) -> Iterator[Finding]:
     for hit in rule.find(program):
         finding = _finding(program, rule, hit)
         # The layers of a model repeat a fault dozens of times, and one edit mends them all.
-        line = (finding.source and str(finding.source), hit.advice) if hit.instructions else hit.message
+        line = (
+            (finding.source and str(finding.source), hit.advice)
+            if hit.instructions
+            else (hit.message, hit.source)
+        )
         groups.setdefault(line, []).append(finding)
     for first, *rest in map(ranked, groups.values()):
         finding = _merged(first, rest) if rest else first
@@ -89,7 +93,11 @@ def _merged(first: Finding, rest: Sequence[Finding]) -> Finding:
         seconds=sum(times) if len(times) == len(costs) else None,
         bytes=sum(each.bytes for each in costs),
         flops=sum(each.flops for each in costs),
+        is_compiling=first.cost.is_compiling,
     )
-    evidence = (*first.evidence, f"The cost includes {units.count(len(rest), 'other')} like it: {named}.")
+    evidence = (
+        *first.evidence,
+        f"The cost includes {units.count(len(rest), 'other')} like it{named and f': {named}'}.",
+    )
     related = (*first.related, *others, *(name for each in rest for name in each.related))
     return replace(first, cost=cost, evidence=evidence, related=tuple(dict.fromkeys(related)))

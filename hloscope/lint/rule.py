@@ -64,6 +64,8 @@ def price_of(program: AnalysedProgram, kernels: Sequence[Instruction]) -> Price:
 
 def with_share(program: AnalysedProgram, price: Price, work: Cost | None = None) -> Price:
     """Adds its part of a call: of the measured time if it is measured, and else that of its `work`."""
+    if price.is_compiling:
+        return price
     if price.basis == "measured":
         return replace(price, share=min(share_of(program, price), 1))
     whole = costs_of(program.module).total.nominal_seconds

@@ -78,7 +78,8 @@ class _Tracing:
             unseen = "no such loop ran, or its file has changed since it was imported"
             self.misses |= {site: obstacles.get(site, unseen) for site in sites if site not in self._reached}
             return traced
-        return trace(function, args, kwargs)
+        with compiling.tracing_afresh():  # So that a trial's time to trace is that of a first call.
+            return trace(function, args, kwargs)
 
     def _run(self, site: Site, body: Body, items: Iterable[Any]) -> list[Any]:
         self._reached.add(site)

@@ -10,6 +10,7 @@ from hloscope.analysis.peaks import Peaks
 from hloscope.analysis.timing.profile import InstructionTime, Profile
 from hloscope.changes.change import Change, change_from_json
 from hloscope.codec import new_converter, structure
+from hloscope.formats.reports.compiling import CompileTrace
 from hloscope.records.outcome import Outcome, Timing
 
 _Record = TypeVar("_Record")
@@ -67,6 +68,14 @@ _require(
 _require(
     Profile,
     lambda profile: _are_amounts(profile.wall_seconds, profile.unaccounted_seconds),
+    "a time is negative or is not finite",
+)
+_require(
+    CompileTrace,
+    lambda trace: (
+        all(0 < each < math.inf for each in trace.stages.values())
+        and _are_amounts(*trace.kernels.values(), *(each.seconds for each in trace.passes))
+    ),
     "a time is negative or is not finite",
 )
 

@@ -1,5 +1,7 @@
 """What a trial found. Plain data, so that views and saved sessions need no jax."""
 
+import math
+import statistics
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -62,6 +64,18 @@ class Point:
 
 
 @dataclass(frozen=True, slots=True)
+class FirstCall:
+    """The seconds to trace, lower, compile and run a program, with no cache. Each was measured once."""
+
+    before: float
+    after: float
+
+    @property
+    def speedup(self) -> float:
+        return self.before / self.after
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     changes: tuple[Change, ...]
     verdict: Verdict
@@ -91,6 +105,7 @@ class Outcome:
     """Of a search for less memory: each program that it compiled, smallest first."""
     patch: Patch | None = None
     """None until someone has asked for it."""
+    first_call: FirstCall | None = None
 
     def updated(self, *notes: str, **fields: Any) -> "Outcome":
         """Returns a copy with these fields replaced, and with those of the notes that it lacks."""
@@ -117,12 +132,32 @@ class Outcome:
         return 1.0 if self.verdict == "no difference" else None
 
     @property
+    def break_even(self) -> int | None:
+        """The number of calls from which slower calls have used up the sooner start, or None if never."""
+        if not (first := self.first_call) or not self.timing or self.verdict != "slower":
+            return None
+        loss = statistics.median(self.timing.after) * (1 - self.timing.speedup)
+        return 1 + math.ceil(max(first.before - first.after, 0) / loss)
+
+    @property
     def title(self) -> str:
         return ", ".join(map(repr, self.changes)) or "the unchanged program"
+
+    @property
+    def _payback(self) -> str:
+        if calls := self.break_even:
+            return f"for fewer than {units.count(calls, 'call')}, since each call is slower"
+        return "for any number of calls, since no call was measured to be slower"
 
     def rows(self, *, with_curve: bool = True) -> list[tuple[str, str]]:
         """Every figure with its label, for people. A front end that draws the curve needs no rows for it."""
         rows = [("changes", self.title), ("verdict", ": ".join(filter(None, [self.verdict, self.failure])))]
+        if first := self.first_call:
+            before, after = units.seconds(first.before), units.seconds(first.after)
+            rows.append(
+                ("first result", f"{before} → {after}, {units.ratio(first.speedup)} as soon, measured")
+            )
+            rows += [("it pays", self._payback)] if first.speedup > 1 else []
         if timing := self.timing:
             low, high = map(units.ratio, timing.interval)
             before, after = (units.seconds(sorted(t)[len(t) // 2]) for t in (timing.before, timing.after))

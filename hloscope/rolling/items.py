@@ -29,7 +29,7 @@ UNUSABLE = _Unusable()
 class Call:
     """A call of `zip`, `enumerate` or `reversed` that is put off, so that its arrays need not be sliced."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Iterator[Any]]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 

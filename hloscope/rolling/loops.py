@@ -202,7 +202,8 @@ class _Loop:
 
     def _traced(self, carried: Mapping[int, jax.ShapeDtypeStruct], *, is_later: bool = False) -> _Trip:
         """For a later trip, the lists that grow are longer, with elements that cannot be used."""
-        body, changed, others = self._body, dict[int, Any](), ({}, ())  # type: ignore[var-annotated]
+        body, changed = self._body, dict[int, Any]()
+        others: tuple[Any, Any] = None, None
 
         def trip(states: list[Any], row: list[Any]) -> list[Any]:
             nonlocal others
@@ -280,7 +281,7 @@ def _add_steps(scan: Scan, equations: Sequence[Any]) -> None:
         name, inputs, rows = equation.primitive.name, [_key(scan, each) for each in equation.invars], None
         values = [
             np.full(scan.length, atom.val)
-            if isinstance(atom, core.Literal) and not atom.aval.shape
+            if isinstance(atom, core.Literal) and not np.ndim(atom.val)
             else known.get(key)
             for atom, key in zip(equation.invars, inputs, strict=True)
         ]

@@ -41,7 +41,7 @@ _OBSTACLES: Mapping[type, str] = {
 }
 
 
-def hooked(loop: ast.AST, number: int) -> ast.AST:
+def hooked(loop: ast.AST, number: int) -> Any:
     """Returns what is to stand in the loop's place. Raises `CannotRoll` if its body cannot be a function."""
     if isinstance(loop, ast.For):
         return _statement(loop, number)
@@ -58,7 +58,9 @@ def _statement(loop: ast.For, number: int) -> Any:
     new = _parsed(
         loop,
         f"if {HOOK!r}.is_on():\n"
-        f"  def loop_body_(item_, found_=None):\n    nonlocal {', '.join(assigned)}\n    for _ in (item_,): pass\n"
+        "  def loop_body_(item_, found_=None):\n"
+        f"    nonlocal {', '.join(assigned)}\n"
+        "    for _ in (item_,): pass\n"
         f"  {HOOK!r}.run({number}, None, loop_body_, None, {assigned!r}, {read_first!r})",
     )
     once, call, inner = new.body[0].body[1], new.body[1].value, copy.deepcopy(loop)

@@ -20,6 +20,11 @@ def python_files(timeline: Timeline, *, is_live: bool) -> dict[str, str]:
     return {file: text for file, text in texts.items() if text}
 
 
+def python_text(file: str) -> str | None:
+    """Returns the text of a Python file, or of a cell of this process."""
+    return _cell(file) or read_source(file)
+
+
 def _cell(file: str) -> str:
     """A notebook's cells have no file, and are in Python's cache of lines."""
     return "".join(linecache.getlines(file)) if file in linecache.cache else ""

@@ -87,6 +87,8 @@ def trial_view(outcome: Outcome, index: int) -> TrialView:
 
 def _headline(outcome: Outcome) -> str:
     verdict = f"{units.ratio(outcome.speedup)} as fast" if outcome.verdict == "faster" else outcome.verdict
+    if (first := outcome.first_call) and first.speedup > 1.15 and outcome.verdict != "faster":
+        return f"first result {units.ratio(first.speedup)} as soon"
     if outcome.fits is None:
         return verdict
     return f"{'fits' if outcome.fits else 'does not fit'} in {units.byte_size(outcome.memory_limit)}"

@@ -29,6 +29,8 @@ def _updated(finding: Finding, outcomes: Sequence[Outcome], timeline: Timeline) 
     outcome = next((each for each in reversed(alike) if set(each.changes) == wanted), None)
     if outcome is None or outcome.verdict == "not timed":
         return finding
+    if finding.cost.is_compiling and outcome.verdict not in ("wrong", "failed"):
+        return _with_first_call(finding, outcome)
     is_smaller = (outcome.peak_bytes or 0) < 0.9 * (outcome.original_peak_bytes or 0)
     if isinstance(fix, Remat) and outcome.speedup and is_smaller:  # It is meant to buy memory with time.
         sizes = " to ".join(map(units.byte_size, (outcome.original_peak_bytes, outcome.peak_bytes)))
@@ -51,3 +53,12 @@ def _updated(finding: Finding, outcomes: Sequence[Outcome], timeline: Timeline) 
         verdict=outcome.verdict,
         is_refuted=not pays,
     )
+
+
+def _with_first_call(finding: Finding, outcome: Outcome) -> Finding:
+    """A fix for a long compilation is judged by the first call, and may make later ones slower."""
+    if (first := outcome.first_call) is None:
+        return finding
+    times = " to ".join(map(units.seconds, (first.before, first.after)))
+    message = f"{finding.message} When the fix was tried, the wait for the first result went from {times}."
+    return replace(finding, message=message, verdict=outcome.verdict, is_refuted=first.speedup <= 1)

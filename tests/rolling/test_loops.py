@@ -3,6 +3,7 @@
 import functools
 import threading
 import warnings
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -165,8 +166,7 @@ def growing(w, x):
 
 
 def roll_of(function):
-    with open(__file__) as file:
-        loops = [each for each in read_loops(file.read()) if each.function == function.__name__]
+    loops = [each for each in read_loops(Path(__file__).read_text()) if each.function == function.__name__]
     return Roll(function.__name__, loops[-1].header)
 
 
@@ -184,8 +184,8 @@ def assert_rolls(function, change):
     changed = Recipe(change)(function)
     text, count = changed.lower(W, X).as_text(), len(calls)
     assert "stablehlo.while" in text and text.count("stablehlo.sine") <= 6
-    expected = jax.jit(function)(W, X)
-    assert jax.tree.structure(results := changed(W, X)) == jax.tree.structure(expected)
+    expected, results = jax.jit(function)(W, X), changed(W, X)
+    assert jax.tree.structure(results) == jax.tree.structure(expected)
     for ours, theirs in zip(jax.tree.leaves(results), jax.tree.leaves(expected), strict=True):
         assert ours.dtype == theirs.dtype
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4 * np.abs(theirs).max())

@@ -16,7 +16,7 @@ from hloscope.views.performance import RUN_TABLES, TABLES, AnalysedProgram, Perf
 from hloscope.views.performance.overview import Figure
 from hloscope.views.performance.table import Row
 
-_TABLES = [name for name in TABLES if name not in ("findings", "holders")]
+_TABLES = [name for name in TABLES if name not in ("findings", "holders", "compiling")]
 _SUMMARY = ("lines", "kernels", "buffers", "collectives")
 _SUMMARY_ROWS, _TABLE_ROWS, _SUMMARY_BRANCHES = 8, 40, 4
 _DOMINANT = 0.5

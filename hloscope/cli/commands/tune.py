@@ -53,6 +53,7 @@ def command(
       hloscope tune model.py:train_step --args make_args
       hloscope tune model.py:train_step --budget 300 --allow bit-exact
       hloscope tune model.py:train_step --fit 4GB --donate params --donate opt_state
+      hloscope tune model.py:train_step --objective compile
       hloscope tune exported.mlir --inputs batch.npz -o faster.mlir
     """
     if is_function := names_function(subject):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 from weakref import WeakValueDictionary
 
+from hloscope.analysis.compiling.repeats import PythonText
 from hloscope.analysis.timing.profile import Profile
 from hloscope.changes.sites import find_sites
 from hloscope.compare.diff import Comparison, Diff, Subject, comparison_of, diff
@@ -28,7 +29,8 @@ from hloscope.trial import outcome_of
 from hloscope.views.graph.changes import GraphDiff
 from hloscope.views.inspector import excerpt, read_source
 from hloscope.views.listing import DiffListing, ModuleListing
-from hloscope.views.performance import AnalysedProgram, Performance, Table
+from hloscope.views.opening import analysed
+from hloscope.views.performance import Performance, Table
 from hloscope.views.performance.findings import findings_table
 from hloscope.views.side_by_side import SideBySide
 from hloscope.views.verdicts import with_verdicts
@@ -79,7 +81,7 @@ class Workspace:
 
     def _start(self) -> None:
         self.history = self.session.timeline.remembered(History)
-        self._analysis = _Analysis(self.session, self._relabelled())
+        self._analysis = _Analysis(self.session, self._relabelled(), self.source_text)
         self.module = once(lambda index: item(self.session.timeline, index, "snapshot").module)
         self.step = once(self.history.step)
         self.listing = once(lambda index: ModuleListing(self.module(index)), _KEPT)
@@ -144,7 +146,8 @@ class Workspace:
         measured = self.profile and self.profile.wall_seconds
         found = contents_of(self.session).numerics
         answers = hash((found.nan, found.is_finite, found.accuracy and found.accuracy.headline))
-        peak = contents_of(self.session).measured_peak
+        compiling = contents_of(self.session).compiling
+        peak = contents_of(self.session).measured_peak, compiling and sum(compiling.stages.values())
         return f"{len(self.session.trials)} {measured} {peak} {answers} {self.actions} {self._relabelled()}"
 
     @property
@@ -199,13 +202,8 @@ class Workspace:
 
     def _current(self) -> "_Analysis":
         self.module(self.final)
-        is_measured_anew = self._analysis.measured_peak != contents_of(self.session).measured_peak
-        if (
-            is_measured_anew
-            or self._analysis.profile is not self.profile
-            or self._analysis.cells != self._relabelled()
-        ):
-            self._analysis = _Analysis(self.session, self._relabelled())
+        if not self._analysis.is_of(contents_of(self.session)) or self._analysis.cells != self._relabelled():
+            self._analysis = _Analysis(self.session, self._relabelled(), self.source_text)
         return self._analysis
 
     def _relabelled(self) -> list[str]:
@@ -235,15 +233,10 @@ class Workspace:
 
 
 class _Analysis:
-    """Of a session as it was with one profile, and with one set of labels for its cells."""
+    """Of a session as it was with one set of measurements, and with one set of labels for its cells."""
 
-    def __init__(self, session: Session, cells: list[str]) -> None:
-        contents = contents_of(session)
-        self.profile, self.measured_peak = contents.profile, contents.measured_peak
-        self.cells = cells
-        program = AnalysedProgram(
-            session.timeline, self.profile, contents.timelines, measured_peak=self.measured_peak
-        )
+    def __init__(self, session: Session, cells: list[str], python: PythonText) -> None:
+        self.cells, program = cells, analysed(contents_of(session), python=python)
         self.performance = once(lambda: Performance(program))
         found = once(lambda: all_findings(program))
         judged = once(
@@ -252,6 +245,13 @@ class _Analysis:
         self.findings: Callable[[], list[Finding]] = lambda: judged(len(session.trials))
         self._table = once(lambda name: self.performance().table(name))
         self._program = program
+
+    def is_of(self, contents: Contents) -> bool:
+        program = self._program
+        is_same_peak = program.measured_peak == contents.measured_peak
+        return (
+            is_same_peak and program.profile is contents.profile and program.compiling is contents.compiling
+        )
 
     def table(self, name: str) -> Table:
         if name == "findings":  # Each trial may change this one.

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hloscope.analysis.timing.profile import Profile
+from hloscope.formats.reports.compiling import CompileTrace
 from hloscope.ir.timeline import Snapshot, Timeline
 from hloscope.records.numerics import NOT_ASKED, Numerics
 from hloscope.records.outcome import Outcome
@@ -24,3 +25,5 @@ class Contents:
     measured_peak: int | None = None
     """The bytes that a call was seen to take, where XLA's plan lacks some of them."""
     numerics: Numerics = NOT_ASKED
+    compiling: CompileTrace | None = None
+    """What was measured of a compilation with no dump."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from hloscope.analysis.timing.profile import Profile
 from hloscope.errors import InputError, Problem
+from hloscope.formats.reports.compiling import CompileTrace
 from hloscope.ir.timeline import SideKind, Stage
 from hloscope.records.documents import converter, decode, encode
 from hloscope.records.numerics import NOT_ASKED, Numerics
@@ -57,6 +58,7 @@ class Manifest:
     numerics: Numerics = NOT_ASKED
     cells: Mapping[str, str] = field(default_factory=dict)
     """The labels of the sources that are cells of a notebook."""
+    compiling: CompileTrace | None = None
 
 
 def write_manifest(manifest: Manifest) -> bytes:

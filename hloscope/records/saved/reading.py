@@ -83,6 +83,7 @@ def _contents(manifest: "Manifest", files: Mapping[str, File]) -> Contents:
         trials,
         manifest.measured_peak,
         manifest.numerics,
+        manifest.compiling,
     )
 
 

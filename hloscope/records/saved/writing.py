@@ -45,6 +45,7 @@ def save(path: str | os.PathLike[str], contents: Contents, progress: Progress = 
         contents.measured_peak,
         contents.numerics,
         cells={file: label for file in contents.sources if (label := cell_label(file))},
+        compiling=contents.compiling,
     )
     files = {MANIFEST: file_of_bytes(MANIFEST, write_manifest(manifest)), **members.files}
     write_atomically(path, _archive(files, progress))

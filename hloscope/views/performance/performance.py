@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from hloscope.analysis.compiling.times import compile_time_of
 from hloscope.analysis.memory.holders import memory_of
 from hloscope.analysis.program import AnalysedProgram
 from hloscope.errors import HloscopeError
@@ -13,6 +14,7 @@ from hloscope.records.run import run_of
 from hloscope.views.performance.buffers import buffers_table
 from hloscope.views.performance.charts import MemoryCurve, Roofline, memory_curve, roofline_of
 from hloscope.views.performance.collectives import collectives_table
+from hloscope.views.performance.compiling import compiling_table
 from hloscope.views.performance.facts import Facts, facts_of
 from hloscope.views.performance.findings import FindingView, finding_view, findings_table
 from hloscope.views.performance.fusions import fusions_table
@@ -88,6 +90,7 @@ _BUILDERS: dict[str, Callable[[Performance], Table]] = {
     "scopes": lambda view: scopes_table(view.program, view._loads),
     "fusions": lambda view: fusions_table(view.program, view._loads),
     "holders": lambda view: holders_table(view.program, memory_of(view.program)),
+    "compiling": lambda view: compiling_table(compile_time_of(view.program.timeline, view.program.compiling)),
     "buffers": lambda view: buffers_table(view.program),
     "collectives": lambda view: collectives_table(view.program),
     "schedule": lambda view: schedule_table(view.program, view._loads),

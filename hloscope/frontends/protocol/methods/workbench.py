@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 from hloscope.analysis.sources import sources_of
 from hloscope.changes.change import Change
@@ -20,6 +19,7 @@ from hloscope.progress import Progress
 from hloscope.rewrites.catalogue import rule_named
 from hloscope.rewrites.rule import describe_exactness
 from hloscope.trial import Trial, outcome_of
+from hloscope.tuning.objective import Objective
 from hloscope.units import byte_size
 from hloscope.views.trials import TrialView, as_python, trial_view, trial_views
 
@@ -115,7 +115,7 @@ def trial_code(workspace: Workspace, index: int) -> str:
 def tune(
     workspace: Workspace,
     budget: float,
-    objective: Literal["time", "memory"],
+    objective: Objective,
     allow: tuple[str, ...],
     progress: Progress,
 ) -> TrialView:

@@ -1,0 +1,1 @@
+"""Programs that are slow to compile, one a file. `# here` marks the loop, and `fixed` is a fix by hand."""
