@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from jax.extend import core
-
 from hloscope._compat import compiling, jitting, wrappers
 from hloscope.changes.change import Function
 from hloscope.changes.roll import Roll
@@ -16,6 +14,7 @@ from hloscope.rolling.intercepting import Site, intercepting
 from hloscope.rolling.items import CannotRoll
 from hloscope.rolling.loops import Body, traced_each_time, traced_once, traced_once_after_lookups
 from hloscope.rolling.repeats import Roller
+from hloscope.rolling.rows import evaluated
 
 
 def rolled(function: Any, change: Roll) -> Function:
@@ -44,7 +43,7 @@ class _Rolled:
             results = (roller := Roller()).evaluate(traced.jaxpr, traced.operands)
             misses |= {} if roller.runs else {Roll(): "no run of like blocks is left"}
         else:
-            results = core.jaxpr_as_fun(traced.jaxpr)(*traced.operands)
+            results = evaluated(traced.jaxpr, traced.operands)
         for change, reason in misses.items():
             warnings.warn(f"{change!r} rolls nothing, since {reason}.", NoMatchWarning, stacklevel=1)
         return traced.out_tree.unflatten(results)

@@ -5,6 +5,7 @@ import contextlib
 import dis
 import gc
 import linecache
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType
@@ -57,6 +58,8 @@ def intercepting(sites: Sequence[Site], handler: Handler) -> Iterator[dict[Site,
         for function in gc.get_objects():
             if type(function) is not FunctionType or (code := function.__code__).co_qualname not in holders:
                 continue
+            if not any(_may_hold(code, *site) for site in sites):  # To read a file takes far longer.
+                continue
             if code.co_filename not in compiled:
                 text = "".join(linecache.getlines(code.co_filename, function.__globals__))
                 compiled[code.co_filename] = _compiled(text, code.co_filename, sites, obstacles)
@@ -71,6 +74,14 @@ def _enclosing(function: str) -> Iterator[str]:
     while function:
         yield function
         function = function.rpartition(".<locals>.")[0]
+
+
+def _may_hold(code: CodeType, function: str, header: str) -> bool:
+    """Says whether the code has a function of that name, and the first variable of that loop."""
+    inner = _functions(code).values()
+    variables = {name for each in inner for name in (*each.co_varnames, *each.co_cellvars, *each.co_freevars)}
+    is_named = any(each.co_qualname == function for each in inner)
+    return is_named and variables.issuperset(re.findall(r"\w+", header)[1:2])
 
 
 def _compiled(

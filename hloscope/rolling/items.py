@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hloscope.rolling.rows import evaluated
+
 
 class CannotRoll(Exception):
     """Its message ends a sentence that begins with "It rolls nothing, since"."""
@@ -73,6 +75,19 @@ def items_of(iterable: Any) -> Items:
     if iterable.kwargs.get("strict") and len({each.length for each in parts}) > 1:
         raise CannotRoll("it zips sequences of different lengths")
     return _zipped(parts)
+
+
+def items_made_by(make: Callable[[], Sequence[Any]]) -> Items:
+    """Returns the items that a function makes. Where it slices an array into them, that array is the rows."""
+    made = list[Items]()
+
+    def traced() -> list[Any]:
+        made.append(_stacked(make()))
+        return [each for each in made[0].columns if isinstance(each, jax.Array)]
+
+    arrays = iter(evaluated(jax.make_jaxpr(traced)(), []))
+    columns = [next(arrays) if isinstance(each, jax.Array) else each for each in made[0].columns]
+    return Items(made[0].length, columns, made[0].kinds, made[0].build)
 
 
 def _zipped(parts: Sequence[Items]) -> Items:

@@ -19,6 +19,7 @@ from hloscope.rolling.items import (
     Items,
     flattened,
     is_same,
+    items_made_by,
     items_of,
     kind_of,
     struct_of,
@@ -118,7 +119,20 @@ def traced_each_time(body: Body, iterable: Iterable[Any]) -> list[Any]:
 
 def traced_once(body: Body, iterable: Iterable[Any]) -> list[Any]:
     """Traces one trip that stands for all, and makes a scan of it. Returns what each trip returned."""
-    items, results = items_of(iterable), list[Any]()
+    return _rolled(body, items_of(iterable))
+
+
+def traced_once_after_lookups(body: Body, iterable: Iterable[Any]) -> list[Any]:
+    """Does what `traced_once` does, for a body that looks its item up in a list, a dict or NumPy."""
+    if (lookups := body.lookups) is None:
+        raise CannotRoll("its body looks nothing up")
+    items = items_made_by(lambda: [(item, lookups(item)) for item in iterable])
+    return _rolled(dataclasses.replace(body, takes_pairs=True), items)
+
+
+def _rolled(body: Body, items: Items) -> list[Any]:
+    """A first trip that differs from the others is left in front of the scan."""
+    results = list[Any]()
     while items.length > 1:
         with contextlib.suppress(_FirstTripDiffers):
             return results + _Loop(body, items).run()
@@ -127,14 +141,6 @@ def traced_once(body: Body, iterable: Iterable[Any]) -> list[Any]:
         results.append(body(items.first()))
         items = items.part(slice(1, None))
     return results + [body(items.first()) for _ in range(items.length)]
-
-
-def traced_once_after_lookups(body: Body, iterable: Iterable[Any]) -> list[Any]:
-    """Does what `traced_once` does, for a body that looks its item up in a list, a dict or NumPy."""
-    if body.lookups is None:
-        raise CannotRoll("its body looks nothing up")
-    items = [(item, body.lookups(item)) for item in iterable]
-    return traced_once(dataclasses.replace(body, takes_pairs=True), items)
 
 
 class _FirstTripDiffers(Exception):

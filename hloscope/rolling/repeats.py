@@ -3,17 +3,16 @@
 import itertools
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
 
 from hloscope._compat import jaxprs
-from hloscope.rolling.scanning import Key, Scan, Step, applied, stacked_slices
+from hloscope.rolling.rows import Evaluation
+from hloscope.rolling.scanning import Key, Scan, Step, stacked_slices
 
 _MIN_TRIPS = 3
 _MIN_SAVED = 100
@@ -43,27 +42,6 @@ class _Made(NamedTuple):
     position: int
     output: int
     lag: int
-
-
-@dataclass(eq=False, slots=True)
-class _Stack:
-    array: Any
-    rows: dict[int, Any] = field(default_factory=dict)
-
-    def row(self, index: int) -> Any:
-        """One `unstack` is quicker to trace and to differentiate than many slices."""
-        if index not in self.rows and len(self.rows) < _MIN_TRIPS:
-            self.rows[index] = lax.index_in_dim(self.array, index, keepdims=False)
-        elif index not in self.rows:
-            self.rows.update(enumerate(jnp.unstack(self.array)))
-        return self.rows[index]
-
-
-class _Row(NamedTuple):
-    """A value that stays in its stack until it is needed, since the next loop may take the whole stack."""
-
-    stack: _Stack
-    number: int
 
 
 class Roller:
@@ -149,31 +127,13 @@ class Roller:
         return 1 + sum(self._of_jaxpr(each)[1] for each in inner if hasattr(each, "eqns"))
 
 
-class _Program:
-    """One jaxpr, while it is evaluated."""
+class _Program(Evaluation):
+    """An evaluation that can take a run of blocks in one step."""
 
     def __init__(self, jaxpr: Any, arguments: Sequence[Any]) -> None:
-        self.eqns = jaxpr.eqns
-        self.values = dict(zip((*jaxpr.constvars, *jaxpr.invars), arguments, strict=True))
-        self._makers = {v: (n, k) for n, each in enumerate(self.eqns) for k, v in enumerate(each.outvars)}
+        super().__init__(jaxpr, arguments)
         readers = enumerate([*(each.invars for each in self.eqns), jaxpr.outvars])
         self._last_uses = {v: n for n, atoms in readers for v in atoms if not isinstance(v, core.Literal)}
-
-    def array(self, atom: Any) -> Any:
-        value = self._value(atom)
-        return value.stack.row(value.number) if isinstance(value, _Row) else value
-
-    def apply(self, equation: Any) -> None:
-        name, axis = equation.primitive.name, equation.params.get("axis")
-        if name == "unstack":
-            moved = applied(equation, [self.array(equation.invars[0])], lambda x: jnp.moveaxis(x, axis, 0))
-            self._set_rows(equation.outvars, *moved)
-            return
-        if name == "stack":
-            results = applied(equation, [], lambda: jnp.moveaxis(self._stacked(equation.invars), 0, axis))
-        else:
-            results = applied(equation, list(map(self.array, equation.invars)))
-        self.values.update(zip(equation.outvars, results, strict=True))
 
     def wiring(self, run: Run) -> list[list[_Made | None]] | None:
         """Returns where each operand of a block comes from, or None if the blocks are not wired alike.
@@ -184,15 +144,15 @@ class _Program:
         for position in range(run.period):
             wires: list[_Made | None] = []
             for column in self._columns(run, position):
-                number, output = self._maker(column[-1])
+                number, output = self.maker(column[-1])
                 trip, place = divmod(number - run.start, run.period)
                 lag = run.trips - 1 - trip if trip >= 0 else run.trips
                 wanted = [(run.start + n * run.period + place, output) for n in range(run.trips - lag)]
-                is_outside = all(self._maker(each)[0] < run.start for each in column[:lag])
+                is_outside = all(self.maker(each)[0] < run.start for each in column[:lag])
                 is_array = isinstance(column[0].aval, jax.core.ShapedArray)
                 if (
                     not is_outside
-                    or list(map(self._maker, column[lag:])) != wanted
+                    or list(map(self.maker, column[lag:])) != wanted
                     or min(_MAX_LAG, run.trips - 2) < lag < run.trips
                     or not (is_array or lag == 0 or all(each is column[0] for each in column))
                 ):
@@ -218,7 +178,7 @@ class _Program:
         finals, stacks = scan.run(list(stacked))
         self.values.update((variable, finals[key]) for variable, key in lasts.items())
         for made, stack in zip(stacked.values(), stacks, strict=True):
-            self._set_rows(made, stack)
+            self.set_rows(made, stack)
 
     def _add_step(self, scan: Scan, run: Run, position: int, wires: Sequence[_Made | None]) -> None:
         like, columns = self.eqns[run.start + position : run.end : run.period], self._columns(run, position)
@@ -259,38 +219,13 @@ class _Program:
             scan.whole["whole", names[0]] = self.array(column[0])
             return "whole", names[0]
         if names not in scan.rows:
-            scan.rows[names] = self._stacked(column)
+            scan.rows[names] = self.stacked(column)
         return names
-
-    def _stacked(self, atoms: Sequence[Any]) -> Any:
-        """Returns the values as one array. Those that are rows of an array already are cut out together."""
-        if all(isinstance(each, core.Literal) for each in atoms):
-            return np.array([each.val for each in atoms], atoms[0].aval.dtype)
-        pieces = []
-        for stack, group in itertools.groupby(atoms, lambda each: getattr(self._value(each), "stack", None)):
-            members, sizes = list(group), (1, *atoms[0].aval.shape)
-            if isinstance(stack, _Stack) and len(members) > 1:
-                starts = np.array([[self._value(each).number] + [0] * len(sizes[1:]) for each in members])
-                if (rows := stacked_slices(stack.array, starts, sizes)) is not None:
-                    pieces.append(lax.squeeze(rows, [1]))
-                    continue
-            pieces.append(jnp.stack(list(map(self.array, members))))
-        return jnp.concatenate(pieces)
-
-    def _set_rows(self, variables: Sequence[Any], array: Any) -> None:
-        stack = _Stack(array)
-        self.values.update((each, _Row(stack, number)) for number, each in enumerate(variables))
 
     def _columns(self, run: Run, position: int) -> list[tuple[Any, ...]]:
         """Returns each operand of one equation, as it is in every block."""
         like = self.eqns[run.start + position : run.end : run.period]
         return list(zip(*(each.invars for each in like), strict=True))
-
-    def _maker(self, atom: Any) -> tuple[int, int]:
-        return (-1, 0) if isinstance(atom, core.Literal) else self._makers.get(atom, (-1, 0))
-
-    def _value(self, atom: Any) -> Any:
-        return atom.val if isinstance(atom, core.Literal) else self.values[atom]
 
 
 def are_same(one: Any, other: Any) -> bool:

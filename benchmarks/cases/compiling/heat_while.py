@@ -1,4 +1,4 @@
-"""The gradient through 150 steps of a heat equation, in a Python `while` loop."""
+"""The gradient through 60 steps of a heat equation, in a Python `while` loop."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def step(k: Any, u: Any) -> Any:
 def f(k: Any, start: Any) -> Any:
     def energy(k: Any) -> Any:
         u, time = start, 0
-        while time < 150:  # here
+        while time < 60:  # here
             u, time = step(k, u), time + 1
         return (u**2).sum()
 
@@ -24,7 +24,7 @@ def f(k: Any, start: Any) -> Any:
 
 
 def fixed(k: Any, start: Any) -> Any:
-    return jax.grad(lambda k: (jax.lax.fori_loop(0, 150, lambda _, u: step(k, u), start) ** 2).sum())(k)
+    return jax.grad(lambda k: (jax.lax.fori_loop(0, 60, lambda _, u: step(k, u), start) ** 2).sum())(k)
 
 
 make_args = arguments((256,), (256,))

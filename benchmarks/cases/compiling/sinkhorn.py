@@ -1,4 +1,4 @@
-"""Two hundred Sinkhorn iterations in the log domain, with no gradient."""
+"""A hundred Sinkhorn iterations in the log domain, with no gradient."""
 
 from typing import Any
 
@@ -15,14 +15,14 @@ def sweep(cost: Any, rows: Any) -> Any:
 
 def f(a: Any, b: Any) -> Any:
     cost, rows = ((a[:, None] - b) ** 2).sum(-1), jnp.zeros(len(a))
-    for _ in range(200):  # here
+    for _ in range(100):  # here
         rows = sweep(cost, rows)
     return rows
 
 
 def fixed(a: Any, b: Any) -> Any:
     cost = ((a[:, None] - b) ** 2).sum(-1)
-    return jax.lax.fori_loop(0, 200, lambda _, rows: sweep(cost, rows), jnp.zeros(len(a)))
+    return jax.lax.fori_loop(0, 100, lambda _, rows: sweep(cost, rows), jnp.zeros(len(a)))
 
 
 make_args = arguments((64, 3), (64, 3))
