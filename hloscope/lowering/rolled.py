@@ -80,8 +80,10 @@ class _Tracing:
         with compiling.tracing_afresh():  # So that a trial's time to trace is that of a first call.
             return trace(function, args, kwargs)
 
-    def _run(self, site: Site, body: Body, items: Iterable[Any]) -> list[Any]:
+    def _run(self, site: Site, body: Body, items: Iterable[Any] | None) -> list[Any]:
         self._reached.add(site)
+        if items is None:
+            self._ways[site], items = [traced_each_time], [None]
         try:
             return self._ways[site][0](body, items)
         except Exception:

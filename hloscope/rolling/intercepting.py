@@ -18,7 +18,8 @@ from hloscope.rolling.syntax import HOOK, hooked
 
 Site = tuple[str, str]
 """The qualified name of a function, and the header of a loop in it."""
-Handler = Callable[[Site, Body, Iterable[Any]], list[Any]]
+Handler = Callable[[Site, Body, Iterable[Any] | None], list[Any]]
+"""It gets no items where the body is the whole loop."""
 
 _LOCK = threading.RLock()
 

@@ -32,7 +32,6 @@ _SCOPES = (
 )
 _ON_THE_HOST = ("np", "numpy", "math", "float", "int", "str", "len", "slice")
 _OBSTACLES: Mapping[type, str] = {
-    ast.Break: "break",
     ast.Return: "return",
     ast.Yield: "yield",
     ast.YieldFrom: "yield",
@@ -43,11 +42,13 @@ _OBSTACLES: Mapping[type, str] = {
 
 def hooked(loop: ast.AST, number: int) -> Any:
     """Returns what is to stand in the loop's place. Raises `CannotRoll` if its body cannot be a function."""
+    if isinstance(loop, ast.While | ast.For) and (isinstance(loop, ast.While) or _has_break(loop)):
+        return _whole(loop, number)
     if isinstance(loop, ast.For):
         return _statement(loop, number)
     if isinstance(loop, ast.ListComp | ast.GeneratorExp):
         return _expression(loop, number)
-    raise CannotRoll("it is neither a `for` statement nor a list comprehension")
+    raise CannotRoll("it builds a dict")
 
 
 def _statement(loop: ast.For, number: int) -> Any:
@@ -70,6 +71,25 @@ def _statement(loop: ast.For, number: int) -> Any:
     new.body += inner.orelse
     new.orelse = [loop]
     return new
+
+
+def _whole(loop: ast.While | ast.For, number: int) -> Any:
+    """Only Python can tell how many trips such a loop has. So all of it is the body, which gets no item."""
+    _require_plain([loop])
+    assigned = tuple(dict.fromkeys(name for name, is_stored in _names(loop) if is_stored))
+    new = _parsed(
+        loop,
+        f"if {HOOK!r}.is_on():\n"
+        f"  def loop_body_(item_): {'nonlocal ' + ', '.join(assigned) if assigned else 'pass'}\n"
+        f"  {HOOK!r}.run({number}, None, loop_body_, None, {assigned!r})",
+    )
+    new.body[0].body.append(copy.deepcopy(loop))
+    new.orelse = [loop]
+    return new
+
+
+def _has_break(loop: ast.For) -> bool:
+    return any(isinstance(each, ast.Break) for each in ast.walk(loop))
 
 
 def _expression(loop: ast.ListComp | ast.GeneratorExp, number: int) -> Any:

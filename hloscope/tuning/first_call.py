@@ -97,12 +97,18 @@ class _Search:
         return best.with_outcome(*self.notes, tried=tuple(self._tried.items()))
 
     def _roll(self, repeats: Sequence[Repeat]) -> None:
-        """Tries the loops together, then one by one, and then the like blocks that are left."""
-        loops = list(dict.fromkeys(fix for fix in map(unrolled_loop.fix_for, repeats) if fix.loop))
-        if loops and not self._try(loops) and loops[1:]:
-            for each in loops:
-                self._try([each])
-        if left := repeats_in(self._best.stablehlo.module, python_text):
+        """Tries the loops together, or else one by one, and last the like blocks that are left."""
+        seen, left = set[Roll](), repeats
+        # Rolling a loop may show one inside it, whose trips could not be told from its own.
+        while loops := [
+            e for e in dict.fromkeys(map(unrolled_loop.fix_for, left)) if e.loop and e not in seen
+        ]:
+            seen.update(loops)
+            if not self._try(loops) and loops[1:]:
+                for each in loops:
+                    self._try([each])
+            left = repeats_in(self._best.stablehlo.module, python_text)
+        if left:
             self._try([Roll()])
         if count := max((len(each.arguments) for each in (*repeats, *left)), default=0):
             self.notes.append(

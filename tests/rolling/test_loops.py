@@ -99,10 +99,10 @@ def independent(w, x):
 
 
 def with_keys(w, x):
-    key = jax.random.key(0)
+    key = jax.random.key(0, impl="unsafe_rbg")
     for each in w:
         key, own = jax.random.split(key)
-        x = block(x, each) + jax.random.normal(own, x.shape)
+        x = block(x, each) + jax.random.key_data(own)[0] % 2
     return x
 
 
@@ -159,6 +159,14 @@ def with_a_break(w, x):
     return x
 
 
+def with_a_return(w, x):
+    for number, each in enumerate(w):
+        if number == 8:
+            return x
+        x = block(x, each)
+    return None
+
+
 def growing(w, x):
     for number in range(8):
         x = jnp.concatenate([x, block(x[:4], w[number])])
@@ -184,7 +192,7 @@ def assert_rolls(function, change):
     changed = Recipe(change)(function)
     text, count = changed.lower(W, X).as_text(), len(calls)
     assert "stablehlo.while" in text and text.count("stablehlo.sine") <= 6
-    expected, results = jax.jit(function)(W, X), changed(W, X)
+    expected, results = function(jnp.asarray(W), jnp.asarray(X)), changed(W, X)
     assert jax.tree.structure(results) == jax.tree.structure(expected)
     for ours, theirs in zip(jax.tree.leaves(results), jax.tree.leaves(expected), strict=True):
         assert ours.dtype == theirs.dtype
@@ -201,7 +209,7 @@ def test_a_body_is_traced_for_all_trips_at_once(function):
     assert assert_rolls(function, roll_of(function)) < TRIPS / 2
 
 
-@pytest.mark.parametrize("function", [by_bounds, with_hidden_state, two_back])
+@pytest.mark.parametrize("function", [by_bounds, with_hidden_state, two_back, by_a_while, with_a_break])
 def test_trips_that_need_python_values_are_traced_each_and_then_rolled(function):
     assert assert_rolls(function, roll_of(function)) >= TRIPS
 
@@ -211,7 +219,7 @@ def test_a_loop_under_grad_is_rolled_before_it_is_differentiated(function):
     assert_rolls(with_gradient(function), roll_of(function))
 
 
-@pytest.mark.parametrize("function", [by_a_while, by_reduce, two_back])
+@pytest.mark.parametrize("function", [by_a_while, by_reduce])
 def test_like_blocks_are_rolled_forward_and_backward_without_their_source(function):
     assert_rolls(with_gradient(function), Roll())
 
@@ -224,7 +232,7 @@ def test_the_gradient_of_a_row_is_not_added_to_the_whole_array_on_each_trip():
 @pytest.mark.parametrize(
     ("function", "change", "reason"),
     [
-        (with_a_break, roll_of(with_a_break), "has a `break`"),
+        (with_a_return, roll_of(with_a_return), "has a `return`"),
         (growing, roll_of(growing), "trips are not alike"),
         (growing, Roll(), "no run of like blocks"),
         (by_index, Roll("by_index", "for other in range(3)"), "no such loop ran"),

@@ -8,10 +8,12 @@ from hloscope.analysis.cost import costs_of
 from hloscope.compare.history import History
 from hloscope.formats.reports.compiling import CompileTrace, PassRun
 from hloscope.ir.instruction import Instruction
+from hloscope.ir.module import Module
 from hloscope.ir.timeline import Timeline, plain_name
 
 _FOLDING = plain_name("constant_folding")
 _FREE = ("constant", "parameter", "broadcast", "iota", "reshape", "tuple", "get-tuple-element")
+_SLOW_STEP = 20
 _UNEXPLAINED = 50
 """A pass is out of line if it takes this many times as long as the others, for the size of its input."""
 _LEAST_SHARE = 0.1
@@ -66,7 +68,7 @@ def foldings(timeline: Timeline) -> list[int]:
 
 
 def folded(timeline: Timeline, index: int) -> Iterator[tuple[Instruction, float]]:
-    """Yields the ops that XLA worked out to make a snapshot, each with its steps of work."""
+    """Yields the ops that XLA worked out to make a snapshot, each with its work."""
     history = timeline.remembered(History)
     before, after = history.module(index - 1), history.module(index)
     if before is None or after is None:
@@ -74,7 +76,13 @@ def folded(timeline: Timeline, index: int) -> Iterator[tuple[Instruction, float]
     for each in before.instructions.values():
         is_top = before.owners[each.name].name in after.computations
         if is_top and each.name not in after.instructions and each.operation not in _FREE:
-            yield each, costs_of(before).instructions[each.name].steps
+            yield each, folding_work(before, each)
+
+
+def folding_work(module: Module, instruction: Instruction) -> float:
+    """Returns the steps of an op in XLA's interpreter, which is slow at calling a computation or indexing."""
+    is_slow = bool(instruction.callees) or instruction.operation in ("gather", "convolution")
+    return costs_of(module).instructions[instruction.name].steps * (_SLOW_STEP if is_slow else 1)
 
 
 def touched(timeline: Timeline, run: PlacedRun) -> list[tuple[Instruction, float]]:

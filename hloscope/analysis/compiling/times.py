@@ -25,9 +25,7 @@ PASSES, CODE, XLA = "HLO passes", "code generation", "XLA"
 _BY_LINE = (
     "Stages and passes are measured. Lines and scopes are estimated, from the ops that each gave rise to."
 )
-_NOT_MEASURED = (
-    "No time was measured. Each share is estimated, from the number of ops that a line gave rise to."
-)
+_NOT_MEASURED = "The compilation has not been timed. Each share is estimated, from the ops of its line."
 _SAME_SIZE = 1.5
 """A snapshot whose size is within this ratio of one that was read is taken to have the same lines."""
 _SHOWN = 5

@@ -95,6 +95,7 @@ def _costs(record: Recording) -> list[tuple[int, str]]:
     for method in ("roofline", "memory_curve"):
         record.ask(method)
     record.ask("holders", None)
+    record.ask("pass_seconds")
     tables = [record.ask("table", name, None, False, _TABLE_ROWS) for name in TABLES]
     # Where the first snapshot cannot be read, the views that need it are left out.
     shown = filter(None, (screen and screen["kernels"], *tables))

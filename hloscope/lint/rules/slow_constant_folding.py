@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from hloscope.analysis.compiling.passes import folded, foldings, is_unexplained, placed_runs
-from hloscope.analysis.cost import costs_of
+from hloscope.analysis.compiling.passes import folded, folding_work, foldings, is_unexplained, placed_runs
 from hloscope.analysis.program import AnalysedProgram
 from hloscope.analysis.sizes import brief_shape
 from hloscope.analysis.sources import sources_of
@@ -13,7 +12,7 @@ from hloscope.ir.module import Module
 from hloscope.lint import compiling
 from hloscope.lint.rule import LintRule, Occurrence
 
-_MANY_STEPS = 2_000_000
+_MANY_STEPS = 10_000_000
 _LEAST_SECONDS = 0.2
 _ADVICE = "Compute the value once outside `jit` and pass it in, or pass in the constant that it comes from."
 
@@ -51,8 +50,8 @@ def _works_on_constants(module: Module) -> bool:
     for each in module:
         if each.operation == "constant" or (each.operands and known.issuperset(each.operands)):
             known.add(each.name)
-            ops += [each.name] if each.operation not in ("constant", "broadcast") else []
-    return any(costs_of(module).instructions[name].steps >= _MANY_STEPS / 2 for name in ops)
+            ops += [each] if each.operation not in ("constant", "broadcast") else []
+    return any(folding_work(module, each) >= _MANY_STEPS / 2 for each in ops)
 
 
 RULE = LintRule(

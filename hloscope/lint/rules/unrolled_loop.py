@@ -38,7 +38,7 @@ def find(program: AnalysedProgram) -> Iterator[Occurrence]:
 
 def fix_for(repeat: Repeat) -> Roll:
     loop = repeat.loop
-    return Roll(loop.function, loop.header) if loop and loop.header.startswith("for ") else Roll()
+    return Roll(loop.function, loop.header) if loop else Roll()
 
 
 def _on_arguments(repeat: Repeat) -> list[str]:

@@ -5,11 +5,21 @@ import { useAnswer, useStore } from "../core/hooks";
 import { UNSORTED } from "../core/store";
 import { whole } from "../core/units";
 import { Holders } from "./memory";
-import { Button, Empty, Scroll, Toggle, Waiting } from "./parts";
+import { Button, Empty, RunButton, Scroll, Toggle, Waiting } from "./parts";
 import { MemoryPlot, RooflinePlot } from "./plots";
 import { CostTable } from "./table";
 
 const MORE_ROWS = 200;
+
+function TimeCompiling() {
+  const store = useStore();
+  if (!store.opening.may_run || !store.opening.has_device || store.client.isOffline) return null;
+  return (
+    <RunButton look="" onClick={() => store.act("time_compiling", [])}>
+      Time the compilation
+    </RunButton>
+  );
+}
 
 export function Costs() {
   const store = useStore();
@@ -54,7 +64,9 @@ export function Costs() {
           <Waiting on={answer} />
         ) : table.rows.length ? (
           <>
-            <p class="explanation">{table.note}</p>
+            <p class="explanation">
+              {table.note} {view.name === "compiling" && <TimeCompiling />}
+            </p>
             <div class="wide">
               <CostTable table={table} sort={{ ...view, by }} />
             </div>

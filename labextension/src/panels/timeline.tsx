@@ -2,24 +2,42 @@
 
 import { useEffect, useRef } from "preact/hooks";
 import { moveAmong } from "../core/focus";
-import { useStore } from "../core/hooks";
+import { useAnswer, useKept, useStore } from "../core/hooks";
 import type { PassRow } from "../core/protocol";
-import { whole } from "../core/units";
+import { seconds, whole } from "../core/units";
 import { Button, Empty, Toggle } from "./parts";
 
 export function amountOf({ counts }: PassRow): number {
   return counts ? counts.added + counts.removed + counts.changed + counts.rewired + counts.moved : 0;
 }
 
-/** On a logarithmic scale, since one pass may touch two instructions and the next all of them. */
+/** The time of each pass, once the compilation has been timed, and whether the bars show that. */
+function useTimes() {
+  const times = useAnswer("pass_seconds", []).latest ?? [];
+  const [isChosen, choose] = useKept("passes show time", false);
+  return { times, showsTime: isChosen && times.length > 0, choose };
+}
+
+/** Changes are on a logarithmic scale, since one pass may touch two instructions and the next all of them. */
 function useShares(): (row: PassRow) => number {
+  const { times, showsTime } = useTimes();
   const largest = Math.max(1, ...useStore().passes.value.map(amountOf));
+  const longest = Math.max(...times.map((each) => each ?? 0));
+  if (showsTime) return (row) => (times[row.index] ?? 0) / longest;
   return (row) => Math.log1p(amountOf(row)) / Math.log1p(largest);
 }
 
-function describe(row: PassRow): string {
+function describe(row: PassRow, times: (number | null)[]): string {
   const work = row.stage === "pass" || amountOf(row) ? row.headline : "";
-  return [row.title, row.problems.length ? "damaged" : work].filter(Boolean).join(": ");
+  const time = times[row.index];
+  const title = time ? `${row.title} (${seconds(time)})` : row.title;
+  return [title, row.problems.length ? "damaged" : work].filter(Boolean).join(": ");
+}
+
+function figureOf(row: PassRow, time: number | null | undefined, showsTime: boolean): string {
+  if (row.problems.length) return "damaged";
+  if (showsTime) return time ? seconds(time) : "";
+  return amountOf(row) ? whole(amountOf(row)) : row.counts?.reordered ? "↕" : "";
 }
 
 export function Timeline() {
@@ -27,6 +45,7 @@ export function Timeline() {
   const { index } = store.place.value;
   const rows = store.shownPasses.value;
   const shareOf = useShares();
+  const { times, showsTime, choose } = useTimes();
   const { length } = store.opening.passes;
   const compared = store.comparedPasses.value;
   const idle = store.passes.value.filter((row) => row.is_idle).length;
@@ -51,7 +70,7 @@ export function Timeline() {
       >
         {rows.map((row) => (
           <option key={row.index} value={row.index}>
-            {row.index}. {describe(row)}
+            {row.index}. {describe(row, times)}
           </option>
         ))}
       </select>
@@ -64,7 +83,7 @@ export function Timeline() {
             type="button"
             key={row.index}
             tabIndex={-1}
-            title={describe(row)}
+            title={describe(row, times)}
             class={row.problems.length ? "damaged" : ""}
             aria-current={row.index === index}
             style={{ "--share": shareOf(row) }}
@@ -78,6 +97,11 @@ export function Timeline() {
         <Button look="plain" onClick={toggleComparing}>
           {compared} of {length} compared · {store.isComparing.value ? "Stop" : "Resume"}
         </Button>
+      )}
+      {times.length > 0 && (
+        <Toggle isOn={showsTime} title="Show how long each pass took" onClick={() => choose(!showsTime)}>
+          time
+        </Toggle>
       )}
       {idle > 0 && (
         <Toggle
@@ -97,6 +121,7 @@ export function PassList() {
   const { index } = store.place.value;
   const rows = store.shownPasses.value;
   const shareOf = useShares();
+  const { times, showsTime } = useTimes();
   const list = useRef<HTMLElement>(null);
   useEffect(() => {
     const current = list.current?.querySelector<HTMLElement>("[aria-current=true]");
@@ -121,18 +146,12 @@ export function PassList() {
           class={`${row.stage} ${row.is_idle ? "idle" : ""} ${row.problems.length ? "damaged" : ""}`}
           aria-current={row.index === index}
           tabIndex={row.index === index ? 0 : -1}
-          title={[describe(row), row.explanation, ...row.problems].filter(Boolean).join("\n")}
+          title={[describe(row, times), row.explanation, ...row.problems].filter(Boolean).join("\n")}
           onClick={() => store.moveTo(row.index)}
         >
           <span>{row.title}</span>
           <span class="share" style={{ "--share": shareOf(row) }}>
-            {row.problems.length
-              ? "damaged"
-              : amountOf(row)
-                ? whole(amountOf(row))
-                : row.counts?.reordered
-                  ? "↕"
-                  : ""}
+            {figureOf(row, times[row.index], showsTime)}
           </span>
         </button>,
       ])}

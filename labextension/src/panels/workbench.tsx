@@ -119,14 +119,16 @@ function OptionsForm({ base }: { base: number | null }) {
 function TuneForm() {
   const store = useStore();
   const [budget, setBudget] = useDraft("budget", 60);
-  const [objective, setObjective] = useDraft<"time" | "memory" | "fit">("objective", "time");
+  const [objective, setObjective] = useDraft<"time" | "memory" | "compile" | "fit">("objective", "time");
   const [allowed, setAllowed] = useDraft("what a rewrite may assume", ASSUMPTIONS.slice(0, 2));
   return (
     <div class="scroll page form">
       <p class="explanation">
         {objective === "fit"
           ? "Recomputes and chunks, and takes the fastest program whose peak fits."
-          : "Tries rewrites and combines the winners. The result has passed the check and was measured to be no slower."}{" "}
+          : objective === "compile"
+            ? "Rolls Python loops into scans, and tries options that compile sooner. It says what each call then costs."
+            : "Tries rewrites and combines the winners. The result has passed the check and was measured to be no slower."}{" "}
         If you cancel the search, it keeps its best so far.
       </p>
       <label>
@@ -147,6 +149,7 @@ function TuneForm() {
           <option value="time">less time</option>
           <option value="memory">less peak memory</option>
           <option value="fit">a limit on memory</option>
+          <option value="compile">a sooner first call</option>
         </select>
       </label>
       <Assumptions legend="Allow a rewrite that" allowed={allowed} onChange={setAllowed} />

@@ -17,9 +17,11 @@ from hloscope_tui.prompt import Prompt
 
 if TYPE_CHECKING:
     from hloscope.changes.change import Change
+    from hloscope.formats.reports.compiling import CompileTrace
     from hloscope.records.outcome import Result
     from hloscope.session import Session
     from hloscope.trial import Trial
+    from hloscope.tuning.objective import Objective
     from hloscope_tui.app import Browser
 
 T = TypeVar("T")
@@ -50,6 +52,12 @@ def choose_change(browser: "Browser") -> None:
         action("Profile it", "measures each kernel on this machine", _profile),
         action("Tune it", "searches for a minute", _tune),
         action("Fit it into a limit…", "searches for less memory", _ask_for_a_limit),
+        action("Time its compilation", "by stage, pass and line", _time_compiling),
+        action(
+            "Tune its first call",
+            "tries options that compile sooner",
+            functools.partial(_tune, objective="compile"),
+        ),
         action("Find a NaN", "on the inputs that you give", _find_nan),
         action("Give inputs…", browser.inputs.name if browser.inputs else "generated", _ask_for_inputs),
         action("Choose what a change may assume…", browser.allow, _choose_allowance),
@@ -91,7 +99,7 @@ def run(browser: "Browser", *changes: "Change") -> None:
     )
 
 
-def _tune(browser: "Browser") -> None:
+def _tune(browser: "Browser", objective: "Objective" = "time") -> None:
     from hloscope.rewrites.rule import SAFE
 
     allow = browser.allow or SAFE
@@ -99,7 +107,7 @@ def _tune(browser: "Browser") -> None:
         browser,
         "a search of one minute",
         (),
-        lambda session, progress: session.tune(allow=allow, progress=progress),
+        lambda session, progress: session.tune(objective=objective, allow=allow, progress=progress),
     )
 
 
@@ -154,6 +162,26 @@ def _profile(browser: "Browser") -> None:
 
     if _start(browser, work, done):
         browser.trying = "the module under the profiler"
+
+
+def _time_compiling(browser: "Browser") -> None:
+    compilation = browser.compilation
+
+    def work(progress: Progress) -> "CompileTrace | None":
+        from hloscope.session import contents_of
+
+        session = Compilation(compilation.timeline).session()
+        if (times := session.compile_time(progress=progress)).seconds is None:
+            raise HloscopeError(times.notes[-1])
+        return contents_of(session).compiling
+
+    def done(trace: "CompileTrace | None") -> None:
+        compilation.compiling = trace
+        browser.go(Location(SnapshotRef(compilation, compilation.final), "compiling"), is_jump=True)
+        browser.main.load()
+
+    if _start(browser, work, done):
+        browser.trying = "a compilation with no dump"
 
 
 def _find_nan(browser: "Browser") -> None:

@@ -12,7 +12,9 @@ from hloscope.records.numerics import NOT_ASKED
 
 if TYPE_CHECKING:
     from hloscope.analysis.timing.profile import Profile
+    from hloscope.formats.reports.compiling import CompileTrace
     from hloscope.records.outcome import Outcome
+    from hloscope.records.saved.contents import Contents
     from hloscope.session import Session
     from hloscope_tui.model.study import Study
 
@@ -36,6 +38,7 @@ class Compilation:
         self.trials: tuple[tuple[Outcome, Snapshot], ...] = ()
         """Each with the module that it was measured against."""
         self.numerics = NOT_ASKED
+        self.compiling: CompileTrace | None = None
         self.stablehlo = ""
         """The changed StableHLO of the newest trial that has any."""
         self._study: Study | None = None
@@ -47,21 +50,26 @@ class Compilation:
         from hloscope_tui.model.study import Study
 
         with self._lock:
-            if self._study is None or self._study.timeline is not self.timeline:
-                self._study = Study(self.timeline, self.siblings, self.profile)
-            self._study.take_in([outcome for outcome, _ in self.trials])
-            return self._study
+            study = self._study
+            if study is None or study.timeline is not self.timeline or study.compiling is not self.compiling:
+                study = self._study = Study(self._contents(tuple(self.siblings)))
+            study.take_in([outcome for outcome, _ in self.trials])
+            return study
 
     def session(self, inputs: Path | None = None) -> "Session":
         """Returns it as the library holds it, to be run, saved or reported."""
-        from hloscope.records.saved.contents import Contents
         from hloscope.session import Replay, Session
 
         own = self.timeline  # One that has grown is no longer the one that was listed.
         timelines = tuple(own if each.label == own.label else each for each in self.siblings)
         timelines += () if own in timelines else (own,)
-        contents = Contents(own, timelines, self.sources, self.profile, self.trials, numerics=self.numerics)
-        return Session(contents, Replay(inputs))
+        return Session(self._contents(timelines), Replay(inputs))
+
+    def _contents(self, timelines: tuple[Timeline, ...]) -> "Contents":
+        from hloscope.records.saved.contents import Contents
+
+        held = self.timeline, timelines, self.sources, self.profile, self.trials
+        return Contents(*held, numerics=self.numerics, compiling=self.compiling)
 
     @property
     def timeline(self) -> Timeline:

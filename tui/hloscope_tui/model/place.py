@@ -8,7 +8,17 @@ from hloscope.ir.timeline import Snapshot, Timeline
 from hloscope_tui.model.compilation import Compilation
 
 TABS = ("overview", "text", "diff", "findings", "kernels", "fusions", "memory", "trials")
-MORE_TABS = ("lines", "scopes", "schedule", "collectives", "code", "numerics", "run", "functions")
+MORE_TABS = (
+    "lines",
+    "scopes",
+    "schedule",
+    "collectives",
+    "code",
+    "numerics",
+    "compiling",
+    "run",
+    "functions",
+)
 SNAPSHOT_VIEWS = ("text", "diff")
 """The others are about the compiled module."""
 

@@ -3,19 +3,19 @@
 import threading
 from collections.abc import Sequence
 
-from hloscope.analysis.timing.profile import Profile
-from hloscope.ir.timeline import Timeline
 from hloscope.lint.finding import Finding
 from hloscope.lint.findings import all_findings
 from hloscope.records.outcome import Outcome
-from hloscope.views.performance import AnalysedProgram, Performance
+from hloscope.records.saved.contents import Contents
+from hloscope.views.opening import analysed
+from hloscope.views.performance import Performance
 from hloscope.views.verdicts import with_verdicts
 
 
 class Study:
-    def __init__(self, timeline: Timeline, siblings: Sequence[Timeline], profile: Profile | None) -> None:
-        self.timeline = timeline
-        self._program = AnalysedProgram(timeline, profile, siblings)
+    def __init__(self, contents: Contents) -> None:
+        self.timeline, self.compiling = contents.timeline, contents.compiling
+        self._program = analysed(contents)
         self.findings: list[Finding] | None = None
         self.performance = Performance(self._program)
         """It lacks the findings until `find` has run."""

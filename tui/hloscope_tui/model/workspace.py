@@ -46,6 +46,7 @@ class OpenPath:
                 self.timelines, self.saved, self._sources = saved.timelines, saved.timeline, saved.sources
                 own = self.compilation(saved.timeline)
                 own.profile, own.trials, own.numerics = saved.profile, saved.trials, saved.numerics
+                own.compiling = saved.compiling
                 return
         self.timelines = open_listing(listing, self._reader)
 

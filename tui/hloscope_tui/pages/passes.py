@@ -1,7 +1,8 @@
 """The passes, as a tree of pipelines."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
+from hloscope import units
 from hloscope.ir.timeline import PIPELINE_START
 from hloscope.views.passes import NO_PASSES
 from hloscope_tui.drawing.spans import Span
@@ -11,9 +12,20 @@ from hloscope_tui.pages.titles import tally
 from hloscope_tui.pages.tree import Tree, TreeNode, prose
 
 
-def passes_page(route: Route, shown: Sequence[int], folds: dict[Hashable, bool], most: int) -> Tree:
-    """`shown` has the positions of the stops to list, and `most` is how many counts a row has room for."""
-    nodes = list(_nodes(route, range(len(route.stops)), set(shown), "", most))
+def passes_page(
+    route: Route, shown: Sequence[int], folds: dict[Hashable, bool], most: int, seconds: Mapping[int, float]
+) -> Tree:
+    """`shown` has the positions of the stops to list, and `most` is how many counts a row has room for.
+
+    If there are `seconds` for the snapshots, the rows have those in the place of their counts.
+    """
+
+    def node(at: int) -> TreeNode:
+        counted, time = pass_node(route, at, most), seconds.get(route.stops[at].spot.at)
+        aside: list[Span] = [(f" {units.seconds(time)}", "soft")] if time else []
+        return TreeNode(counted.spans, counted.target, aside, key=at) if seconds else counted
+
+    nodes = list(_nodes(route, range(len(route.stops)), set(shown), "", node))
     if not route.timeline.at("pass"):
         nodes += [prose(""), prose(NO_PASSES, "faint")]
     hidden = len(route.stops) - len(shown)
@@ -29,16 +41,18 @@ def pass_node(route: Route, at: int, most: int = 3) -> TreeNode:
     return TreeNode(spans, Location(stop.spot, "diff", stop.base), _state(stop, most), key=at)
 
 
-def _nodes(route: Route, span: range, shown: set[int], outer: str, most: int) -> Iterator[TreeNode]:
+def _nodes(
+    route: Route, span: range, shown: set[int], outer: str, node: Callable[[int], TreeNode]
+) -> Iterator[TreeNode]:
     at = span.start
     while at < span.stop:
         pipeline = route.stops[at].row.pipeline
         if pipeline in ("", outer):
-            yield from [pass_node(route, at, most)] if at in shown else []
+            yield from [node(at)] if at in shown else []
             at += 1
             continue
         inner = range(at, _end_of_pipeline(route.stops, at, span.stop))
-        if children := list(_nodes(route, inner, shown, pipeline, most)):
+        if children := list(_nodes(route, inner, shown, pipeline, node)):
             yield _pipeline(route, inner, children)
         at = inner.stop
 

@@ -21,10 +21,11 @@ class Request(NamedTuple):
     verdict: str
     trials: tuple[int, str]
     """How many there have been, and the changes of one that is running."""
+    compile_seconds: float | None = None
 
 
 def build_page(request: Request, progress: Progress) -> Page:
-    (spot, view, base, selection), _, settings, rival, verdict, (_, running) = request
+    (spot, view, base, selection), _, settings, rival, verdict, (_, running), _ = request
     final = SnapshotRef(spot.compilation, spot.compilation.final)
     if view == "trials":
         from hloscope_tui.pages.trials import TrialsPage

@@ -114,6 +114,7 @@ class MainPane(Pane):
             rival,
             verdict,
             trials if view == "trials" else (0, ""),
+            compilation.compiling and sum(compilation.compiling.stages.values()),
         )
 
     def _show(self, page: Page, chosen: Selection | None, row: int | None) -> None:

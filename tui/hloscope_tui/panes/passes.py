@@ -58,10 +58,11 @@ class PassesPane(Pane):
         """Does nothing if nothing has changed. `follows` takes the cursor to the current pass."""
         route, listed = self.route, self.listed()
         most = 3 if self.size.width >= _WIDTH_FOR_ALL_COUNTS else 2
-        drawn = route, listed, most, route.parting, sum(stop.is_compared for stop in route.stops)
+        seconds = self._seconds(route)
+        drawn = route, listed, most, seconds, route.parting, sum(stop.is_compared for stop in route.stops)
         key = self.page.key(self.cursor) if len(self.page) else None
         if drawn != self._drawn:
-            self._drawn, page = drawn, passes_page(route, listed, self._folds, most)
+            self._drawn, page = drawn, passes_page(route, listed, self._folds, most, seconds)
             page.resize(self.page.width)
             self.show(page, page.index_of(key))
         if (follows or key is None) and not self._is_leading and isinstance(self.page, Tree):
@@ -87,6 +88,15 @@ class PassesPane(Pane):
         if self.browser.place.view != "overview":
             self.moved()
         self.browser.activate(self.browser.main)
+
+    def _seconds(self, route: Route) -> dict[int, float]:
+        """Returns the time of each pass, while the main pane is about the time to compile."""
+        trace = self.browser.compilation.compiling
+        if trace is None or self.browser.place.view != "compiling" or isinstance(route, PairedRoute):
+            return {}
+        from hloscope.analysis.compiling.times import seconds_by_snapshot
+
+        return seconds_by_snapshot(route.timeline, trace)
 
     def _scanned(self, _: None) -> None:
         self.rebuild()
