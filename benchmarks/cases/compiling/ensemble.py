@@ -1,4 +1,4 @@
-"""The gradient of 64 independent networks, written as a comprehension."""
+"""The gradient of 24 independent networks, written as a comprehension."""
 
 from typing import Any
 
@@ -25,4 +25,4 @@ def fixed(weights: Any, x: Any) -> Any:
     return jax.grad(lambda weights: jax.vmap(member, (0, None))(weights, x).var(0).mean())(weights)
 
 
-make_args = arguments((64, 3, 32, 32), (64, 32))
+make_args = arguments((24, 3, 32, 32), (64, 32))

@@ -1,4 +1,4 @@
-"""Eighty steps of descent with momentum, with the gradient inside the loop and a falling rate."""
+"""Forty steps of descent with momentum, with the gradient inside the loop and a falling rate."""
 
 import math
 from typing import Any
@@ -19,16 +19,15 @@ def step(w: Any, velocity: Any, rate: Any, x: Any) -> Any:
 
 def f(w: Any, x: Any) -> Any:
     velocity = jnp.zeros_like(w)
-    for n in range(80):  # here
+    for n in range(40):  # here
         w, velocity = step(w, velocity, 0.1 / math.sqrt(n + 1), x)
     return w
 
 
 def fixed(w: Any, x: Any) -> Any:
-    rates = 0.1 / jnp.sqrt(jnp.arange(1.0, 81))
-    return jax.lax.scan(lambda s, rate: (step(s[0], s[1], rate, x), None), (w, jnp.zeros_like(w)), rates)[0][
-        0
-    ]
+    rates = 0.1 / jnp.sqrt(jnp.arange(1.0, 41))
+    state, _ = jax.lax.scan(lambda s, rate: (step(s[0], s[1], rate, x), None), (w, jnp.zeros_like(w)), rates)
+    return state[0]
 
 
 make_args = arguments((2, 32, 32), (64, 32))

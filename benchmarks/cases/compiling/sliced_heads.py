@@ -1,4 +1,4 @@
-"""The gradient of attention with 64 heads, each of which slices its own columns."""
+"""The gradient of attention with 32 heads, each of which slices its own columns."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def head(q: Any, k: Any) -> Any:
 def f(q: Any, k: Any) -> Any:
     def loss(q: Any, k: Any) -> Any:
         heads = []
-        for n in range(64):  # here
+        for n in range(32):  # here
             heads.append(head(q[:, 8 * n : 8 * n + 8], k[:, 8 * n : 8 * n + 8]))
         return jnp.sin(jnp.concatenate(heads, 1)).mean()
 
@@ -25,9 +25,9 @@ def f(q: Any, k: Any) -> Any:
 
 def fixed(q: Any, k: Any) -> Any:
     def loss(q: Any, k: Any) -> Any:
-        return jnp.sin(jax.vmap(head, 1, 1)(q.reshape(-1, 64, 8), k.reshape(-1, 64, 8))).mean()
+        return jnp.sin(jax.vmap(head, 1, 1)(q.reshape(-1, 32, 8), k.reshape(-1, 32, 8))).mean()
 
     return jax.grad(loss, (0, 1))(q, k)
 
 
-make_args = arguments((32, 512), (32, 512))
+make_args = arguments((32, 256), (32, 256))

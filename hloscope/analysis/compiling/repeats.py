@@ -137,10 +137,14 @@ def _shared_line(groups: Sequence[_Alike]) -> Source:
 
 
 def _own_arguments(module: Module, ops: Sequence[Instruction], count: int) -> tuple[Instruction, ...]:
-    read = {name for each in ops for name in each.operands}
-    arguments = [each for each in module.entry.parameters if each.name in read]
-    shapes = Counter(each.shape_text for each in arguments)
-    return tuple(each for each in arguments if shapes[each.shape_text] >= count)
+    """Returns the arguments that are read in the same way as one other argument for each repeat."""
+    arguments, ways = {each.name: each for each in module.entry.parameters}, defaultdict(set)
+    for op in ops:
+        for position, name in enumerate(op.operands):
+            if name in arguments:
+                ways[op.opcode, position, arguments[name].shape_text].add(name)
+    own = {name for names in ways.values() if len(names) >= count for name in names}
+    return tuple(each for name, each in arguments.items() if name in own)
 
 
 def _sizes(module: Module) -> dict[str, int]:

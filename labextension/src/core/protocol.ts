@@ -36,6 +36,7 @@ export interface Methods {
   offers(index: number, name: string | null): Offer[];
   opening(): Opening;
   output(): SavedOutput;
+  pass_seconds(): (number | null)[];
   passes(start: number): PassRow[];
   profile(): null;
   roofline(): Roofline;
@@ -46,6 +47,7 @@ export interface Methods {
   table(name: string, column: string | null, is_reversed: boolean, rows: number): Table;
   text(index: number): TextOutline;
   text_page(index: number, page: number, metadata: boolean): TextLine[];
+  time_compiling(): null;
   trial_code(index: number): string;
   trials(): TrialView[];
   try_edit(text: string, allow: string[]): TrialView;
@@ -53,7 +55,7 @@ export interface Methods {
   try_options(base: number | null, text: string): TrialView;
   try_point(trial: number, point: number): TrialView;
   try_rewrite(base: number | null, offer: Offer): TrialView;
-  tune(budget: number, objective: "time" | "memory", allow: string[]): TrialView;
+  tune(budget: number, objective: "time" | "memory" | "compile", allow: string[]): TrialView;
   two_dumps(): TwoDumps;
 }
 
