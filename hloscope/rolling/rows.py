@@ -59,7 +59,7 @@ class Evaluation:
     def apply(self, equation: Any) -> None:
         name, operands, results = equation.primitive.name, equation.invars, equation.outvars
         axis = equation.params.get("axis", equation.params.get("dimension"))
-        many = (
+        many: Any = (
             results if name in ("unstack", "split") else operands if name in ("stack", "concatenate") else ()
         )
         if len(many) <= _FEW or any(e.aval != many[0].aval or any(e.aval.sharding.spec) for e in many):

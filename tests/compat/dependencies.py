@@ -144,6 +144,17 @@ def a_setting_changes_for_one_thread():
     assert threshold() < math.inf
 
 
+@depends_on("jax._src.config.pgle_profiling_runs", target=None)
+def a_function_is_traced_anew_and_its_old_trace_is_kept():
+    traces = []
+    f = jax.jit(lambda x: traces.append(1) or -x)
+    f.trace(X)
+    with compiling.tracing_afresh():
+        f.trace(X)
+    f.trace(X)
+    assert len(traces) == 2
+
+
 @depends_on(
     "jax.experimental.compilation_cache",
     target="jax.experimental.compilation_cache.compilation_cache.reset_cache",

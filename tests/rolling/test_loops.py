@@ -152,10 +152,10 @@ def by_reduce(w, x):
 
 
 def with_a_break(w, x):
-    for number, each in enumerate(w):
-        if number == 20:
-            break
+    for number, each in enumerate([*w, *w]):
         x = block(x, each)
+        if number == TRIPS - 1:
+            break
     return x
 
 
