@@ -154,7 +154,7 @@ def test_a_sooner_start_stops_paying_when_the_slower_calls_have_used_it_up():
 def test_a_constant_that_is_slow_to_fold_is_named_with_and_without_a_measurement():
     def folding(x):
         ones = jnp.ones((100, 100))
-        table = jax.lax.reduce_window(ones, 0.0, jax.lax.add, (8, 8), (1, 1), "SAME")  # folded
+        table = jax.lax.reduce_window(ones, 0.0, lambda a, b: a * a + b, (6, 6), (1, 1), "SAME")  # folded
         return jnp.tanh(x)[:, None, None] * table
 
     captured = hloscope.capture(folding, X)
