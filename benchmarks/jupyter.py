@@ -134,9 +134,17 @@ def command(page: Page, name: str, **arguments: object) -> None:
 @contextlib.contextmanager
 def chromium() -> Iterator[Browser]:
     """The system's if it has one, and otherwise that of `playwright install chromium`."""
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", *_OFFLINE])
+        yield playwright.chromium.launch(executable_path=_installed(), args=["--disable-gpu", *_OFFLINE])
+
+
+def has_chromium() -> bool:
+    with sync_playwright() as playwright:
+        return Path(_installed() or playwright.chromium.executable_path).exists()
+
+
+def _installed() -> str | None:
+    return next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 
 
 @contextlib.contextmanager

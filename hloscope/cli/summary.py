@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 
-from hloscope.analysis.timing.profile import LineTime, Profile
+from hloscope.analysis.timing.profile import Profile
 from hloscope.cli.output import print_table, say, warn
 from hloscope.cli.tables import print_tree
 from hloscope.errors import InputError
@@ -14,7 +14,13 @@ from hloscope.views.inspector import excerpt
 from hloscope.views.modules import list_modules
 from hloscope.views.performance.cells import line
 from hloscope.views.performance.findings import NO_FINDINGS
-from hloscope.views.performance.run import functions_table, headline_of, recompilations_of, run_table
+from hloscope.views.performance.run import (
+    functions_table,
+    headline_of,
+    recompilations_of,
+    run_table,
+    share_of,
+)
 from hloscope_tui.model.compilation import Compilation
 from hloscope_tui.model.workspace import OpenPath, OpenPaths
 
@@ -64,10 +70,7 @@ def print_measured(path: str, *, hints_at_tuning: bool) -> None:
         return
     print_run(run)
     profile, first = held.profile, held.profile.lines[0]
-    name, share = (
-        line(first.source).text or first.instructions[0],
-        _share(first, profile),
-    )
+    name, share = line(first.source).text or first.instructions[0], share_of(first, profile)
     say(f"{profile.module}: {name} takes {share:.0%} of the measured time.\n")
     _print_lines(profile, held.sources)
     for note in profile.notes:
@@ -76,20 +79,16 @@ def print_measured(path: str, *, hints_at_tuning: bool) -> None:
     say(f"For more, see `hloscope profile {shlex.quote(path)}`, and `lint`.{fix}")
 
 
-def _share(time: LineTime, profile: Profile) -> float:
-    """In a trace from elsewhere, kernels that overlap add up to more than the wall time."""
-    return time.seconds / (max(profile.wall_seconds, sum(each.seconds for each in profile.instructions)) or 1)
-
-
 def _print_lines(profile: Profile, sources: Mapping[str, str]) -> None:
     rows = (
         (
             line(each.source).text or each.instructions[0],
             seconds(each.seconds),
-            f"{_share(each, profile):.1%}",
+            f"{share_of(each, profile):.1%}",
             "".join(excerpt(each.source, sources, 0).lines).strip()[:_MAX_CODE] if each.source else "",
         )
         for each in profile.lines[:_MAX_BRANCHES]
+        if each.seconds
     )
     print_table(("Line", "A call", "Share", ""), rows, "<>><")
     say()

@@ -19,9 +19,7 @@ _TRANSFERS = frozenset(
     {"device_put", "device_get", "block_until_ready", "make_array_from_callback", "_value"}
 )
 """JAX's functions that move an array, or wait for one."""
-_EAGER = tuple(
-    f"jax._src.{each}" for each in ("numpy", "lax", "nn", "random", "scipy", "core", "dispatch", "pjit")
-)
+_EAGER = tuple(f"jax._src.{each}" for each in ("numpy", "lax", "nn", "random", "scipy", "core", "dispatch"))
 _MAX_LINES = 40
 
 

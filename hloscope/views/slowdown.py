@@ -30,6 +30,8 @@ _NOTABLE = 0.03
 _SURE = 1.3
 """A ratio of two single calls that is seldom noise."""
 _SHOWN, _LEAST_SHOWN = 8, 0.005
+_SAME = "the same"
+_SAME_MODULE = " XLA compiled the same module, so the cause is not in the program."
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +131,8 @@ def slowdown_of(comparison: Comparison) -> Slowdown | None:
     else:
         notes.append("The runs made unlike numbers of calls, so their time outside XLA is not compared.")
     ranked = [tuple(sorted(each, key=lambda gain: -gain.seconds)) for each in (functions, lines, kernels)]
-    return Slowdown(_headline(ranked[0], ranked[1], second), ranked[0], ranked[1], ranked[2], tuple(notes))
+    headline = _headline(ranked[0], ranked[1], second, None if comparison.changes else y.name)
+    return Slowdown(headline, ranked[0], ranked[1], ranked[2], (*notes, *_drift(kernels)))
 
 
 def tables_of(slowdown: Slowdown) -> tuple[Table, ...]:
@@ -178,11 +181,23 @@ def _notes(first: Run, second: Run) -> Iterator[str]:
     yield f"The wait for tracing, lowering and compiling went from {_wait(first)} to {_wait(second)}."
 
 
+def _drift(kernels: Sequence[Gain]) -> Iterator[str]:
+    """The runs were not timed in turns. So the kernels that stayed as they were are the only control."""
+    alike = [each for each in kernels if each.change.startswith(_SAME)]
+    before, after = sum(each.before for each in alike), sum(each.after for each in alike)
+    if before > _NOTABLE * sum(each.before for each in kernels) and not 1 / _SURE < after / before < _SURE:
+        yield (
+            f"Kernels that did not change took {units.ratio(after / before)} the time. So the machine, its "
+            "load, the data or XLA's libraries differed too."
+        )
+
+
 def _wait(run: Run) -> str:
     return f"{units.seconds(run.stages.seconds)} ({units.count(len(list(run.compilations)), 'compilation')})"
 
 
-def _headline(functions: Sequence[Gain], lines: Sequence[Gain], run: Run) -> str:
+def _headline(functions: Sequence[Gain], lines: Sequence[Gain], run: Run, unchanged: str | None) -> str:
+    """`unchanged` names a module that XLA compiled alike in both runs."""
     least = _NOTABLE * (run.running_seconds or run.wall_seconds)
     changed = [each for each in functions if not each.change and abs(each.seconds) >= least]
     outside = next((each for each in lines if not each.module), None)
@@ -198,7 +213,7 @@ def _headline(functions: Sequence[Gain], lines: Sequence[Gain], run: Run) -> str
         f"{function.name} got {speed}, from {units.seconds(function.before)} to "
         f"{units.seconds(function.after)} a call. {line.name} {verb} the most, "
         f"{units.seconds(abs(line.after - line.before))}."
-    )
+    ) + _SAME_MODULE * (function.module == unchanged)
 
 
 def _kernels(timeline: Timeline, line_of: Callable[[Source], Hashable]) -> list[_Kernel]:
@@ -282,7 +297,7 @@ def _change(old: Sequence[_Kernel], new: Sequence[_Kernel]) -> str:
     for aspect, read in _ASPECTS.items():
         if (was := read(a)) != (now := read(b)) and was and now:
             return f"{a.kind}, {aspect}: {was} → {now}"
-    return f"the same {a.kind}"
+    return f"{_SAME} {a.kind}"
 
 
 def _counted(count: int, kind: str) -> str:

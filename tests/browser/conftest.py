@@ -1,13 +1,19 @@
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.jupyter import PATIENCE_MS, chromium, jupyter
+from benchmarks.jupyter import PATIENCE_MS, chromium, has_chromium, jupyter
 from tests.frontends.programs import write_dump
 
 NO_MODEL = "widget model not found"
 """Jupyter logs this for every widget whose kernel has gone."""
 
 expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def needs_chromium():
+    if not has_chromium():
+        pytest.skip("needs Chromium: install it, or run `playwright install chromium`")
 
 
 @pytest.fixture(scope="session")

@@ -127,6 +127,7 @@ def test_every_front_end_opens_on_the_measured_function(trained, tmp_path):
     dump = trained[0] / "dump"
     session = hloscope.load(dump)
     assert session.profile().lines[0].source.line == line_of("# costliest")
+    assert trained[2]["lines"][0]["source"] == str(session.profile().lines[0].source)
     assert json.loads(invoke("profile", dump, "--json").stdout)["time_basis"] == "measured"
     assert OpenPaths([str(dump)]).first.profile == session.profile()
     assert "functions" in opening(workspace := Workspace(session)).tables

@@ -1,8 +1,10 @@
 """The diff of two measured runs."""
 
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -27,6 +29,11 @@ for _ in range(9):
 SLOW = "# Every line moves down.\n" + FAST.replace("jnp.max(y, axis=0)", "jnp.sort(y, axis=0)[-1]")
 
 
+def slowed(entry):
+    times = {key: 100 * value for key, value in entry.items() if key.endswith("seconds") and value}
+    return entry | times | {"spread": None} if "spread" in entry else entry | times
+
+
 def test_the_line_that_got_slower_comes_first_with_what_xla_did_there(tmp_path):
     for name, text in (("a", FAST), ("b", SLOW)):
         (tmp_path / "train.py").write_text(text)
@@ -46,3 +53,9 @@ def test_the_line_that_got_slower_comes_first_with_what_xla_did_there(tmp_path):
     assert two_dumps(Workspace(difference), silent).slowdown.tables[1].rows[0].source.line == 6
     assert "got faster" in hloscope.diff(*reversed(paths)).slowdown.headline
     assert "No jitted function is measurably" in hloscope.diff(paths[0], paths[0]).slowdown.headline
+    assert "did not change" not in str(hloscope.diff(paths[0], paths[0]).slowdown.notes)
+
+    record = Path(shutil.copytree(paths[0], tmp_path / "busy"), "hloscope-run.json")
+    record.write_text(json.dumps(json.loads(record.read_text(), object_hook=slowed)))
+    busy = hloscope.diff(paths[0], record.parent).slowdown
+    assert "the same module" in busy.headline and "did not change took 100× the time" in busy.notes[-1]

@@ -133,9 +133,8 @@ def command(
         _note(f"The dump is in {directory}\n")
     if as_json:
         tuning = {"tuned": [{k: v for k, v in each.items() if k != "text"} for each in tuned]} if tune else {}
-        print_json(
-            {"directory": str(directory) if has_dump else None, "status": status} | _as_json(run) | tuning
-        )
+        dump = str(directory) if has_dump else None
+        print_json({"directory": dump, "status": status} | _as_json(run, dump) | tuning)
     elif has_dump:
         _show(ctx, run, str(stopped if has_stopped else directory), may_browse=not (was_signalled or tune))
         # The patch of the costliest function comes last, where it is seen first.
@@ -154,9 +153,8 @@ def _take_tuned(directory: Path) -> list[dict[str, Any]]:
 
 
 def _finished(directory: Path) -> "Run | None":
-    from hloscope.measuring.finishing import (
-        finish,
-    )  # Here, as are the views, so that the script starts sooner.
+    # It is imported here, as are the views, so that the script starts sooner.
+    from hloscope.measuring.finishing import finish
 
     with progress_line() as progress:
         return finish(directory, progress)
@@ -174,10 +172,11 @@ def _show(ctx: click.Context, run: "Run | None", path: str, *, may_browse: bool)
         ctx.invoke(browse, paths=(path,))
 
 
-def _as_json(run: "Run | None") -> dict[str, object]:
+def _as_json(run: "Run | None", dump: str | None) -> dict[str, object]:
+    from hloscope.records.saved.reading import open_contents
     from hloscope.views.performance.run import run_as_json
 
-    return run_as_json(run) if run else {}
+    return run_as_json(run, open_contents(dump).profile if dump else None) if run else {}
 
 
 def _users_flags(environment: Mapping[str, str]) -> str:

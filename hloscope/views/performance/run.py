@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hloscope import units
+from hloscope.analysis.timing.profile import LineTime, Profile
 from hloscope.ir.source import Source
 from hloscope.records.run import Compilation, Function, HostLine, Run
 from hloscope.views.performance import cells
@@ -66,7 +67,14 @@ def recompilations_of(run: Run) -> list[str]:
     return [_recompiled(each) for each in sorted(again, key=lambda each: -_lost(each))]
 
 
-def run_as_json(run: Run) -> dict[str, object]:
+def share_of(time: LineTime, profile: Profile) -> float:
+    """Returns a line's share of a call. In a trace from elsewhere, kernels may add up to more than that."""
+    return time.seconds / (max(profile.wall_seconds, sum(each.seconds for each in profile.instructions)) or 1)
+
+
+def run_as_json(run: Run, profile: Profile | None) -> dict[str, object]:
+    """`profile` is that of the costliest function."""
+
     def compilation(each: Compilation) -> dict[str, object]:
         named = {"module": each.label or None, "reason": each.reason or None}
         return named | _figures(each.calls, each.seconds, [each])
@@ -81,6 +89,13 @@ def run_as_json(run: Run) -> dict[str, object]:
             | {"compilations": list(map(compilation, each.compilations))}
             for each in run.functions
         ],
+        "lines": [
+            {"module": profile.module, "source": _spelled(each.source), "seconds": each.seconds}
+            | {"share": share_of(each, profile)}
+            for each in profile.lines
+        ]
+        if profile
+        else [],
         "outside": [
             {"activity": each.activity, "source": _spelled(each.source), "seconds": each.seconds}
             for each in _host_lines(run)
