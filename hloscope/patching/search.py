@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from jax.stages import Lowered, Traced
 
@@ -16,6 +17,8 @@ from hloscope.changes.donate import Donate
 from hloscope.changes.remat import Remat
 from hloscope.changes.version import Version
 from hloscope.errors import HloscopeError
+from hloscope.experiment.building import Candidate
+from hloscope.experiment.timing import time_pair
 from hloscope.experiment.checking import Standard, UserTest
 from hloscope.experiment.compare import checked, compiled, timed
 from hloscope.experiment.footprint import with_true_peaks
@@ -109,6 +112,7 @@ class _Search:
         """The bytes that the trial saves, if that is what it is for."""
         self._deadline = time.monotonic() + _SECONDS
         self._outcomes: dict[object, Outcome] = {}
+        self._speeds: dict[object, float] = {}
         progress("Finding the lines to patch", None)
         self._drafter = Drafter(original, trial.changes, progress)
 
@@ -170,9 +174,8 @@ class _Search:
         if draft is self._drafter.start:
             return _Proof(policy, draft, places, None)
         if (key := tuple(each.text for each in draft.files.values())) not in self._outcomes:
-            self._outcomes[key] = self._outcome_of(draft)
-        outcome, trial = self._outcomes[key], self._trial
-        speed = (outcome.timing.speedup if outcome.timing else 0) / (trial.speedup or 1)
+            self._outcomes[key], self._speeds[key] = self._measured(draft)
+        outcome, speed, trial = self._outcomes[key], self._speeds[key], self._trial
         if self._saving <= 0 or not outcome.timing:
             return _Proof(policy, draft, places, outcome, speed, speed)
         kept = ((outcome.original_peak_bytes or 0) - (outcome.peak_bytes or 0)) / self._saving
@@ -180,24 +183,36 @@ class _Search:
         room = 1 if fits else min(kept, 1) * (_MOST if trial.fits else 1)
         return _Proof(policy, draft, places, outcome, kept, room * min(speed / _MOST, 1) ** 0.25)
 
-    def _outcome_of(self, draft: Draft) -> Outcome:
+    def _measured(self, draft: Draft) -> tuple[Outcome, float]:
+        """Returns what came of a draft, and its speed over the recipe's."""
         original, changes = self._original, (Version("the patch", self._function), *draft.settings)
-
-        def progress(step: str, fraction: float | None) -> None:
-            self._progress(f"The patch: {step[:1].lower()}{step[1:]}", fraction)
-
         try:
             with self._drafter.live.replaced_by(draft.files):
-                candidate = compiled(original, changes, progress)
+                candidate = compiled(original, changes, self._step)
         except HloscopeError as error:
-            return Outcome(changes, "failed", failure=str(error))
+            return Outcome(changes, "failed", failure=str(error)), 0
         if candidate.is_open and (obstacle := original.obstacle(candidate.executable)):
-            return Outcome(changes, "failed", failure=obstacle)
-        candidate = checked(original, candidate, self._standard, progress)
+            return Outcome(changes, "failed", failure=obstacle), 0
+        candidate = checked(original, candidate, self._standard, self._step)
         if candidate.is_open and (check := candidate.outcome.check) and check.error > self._max_error:
-            return Outcome(changes, "wrong", failure=f"its error is {check.error:.3g} of the largest output")
-        candidate = timed(original, candidate, progress, _TIMING_SECONDS)
-        return with_true_peaks(original, candidate).outcome if candidate.outcome.timing else candidate.outcome
+            failure = f"its error is {check.error:.3g} of the largest output"
+            return Outcome(changes, "wrong", failure=failure), 0
+        candidate = timed(original, candidate, self._step, _TIMING_SECONDS)
+        if not (timing := candidate.outcome.timing):
+            return candidate.outcome, 0
+        speed = timing.speedup / (self._trial.speedup or 1)
+        # The two speedups are from different moments. Only a direct race shows that the patch is the slower.
+        if speed < _ENOUGH and self._recipe.is_open:
+            pair = self._recipe.executable, candidate.executable
+            speed = time_pair(*pair, original.inputs, _TIMING_SECONDS, self._step).speedup
+        return with_true_peaks(original, candidate).outcome, speed
+
+    @cached_property
+    def _recipe(self) -> Candidate:
+        return compiled(self._original, self._trial.changes, self._step)
+
+    def _step(self, step: str, fraction: float | None) -> None:
+        self._progress(f"The patch: {step[:1].lower()}{step[1:]}", fraction)
 
     def _pays(self, proof: _Proof) -> bool:
         assert proof.outcome is not None

@@ -181,7 +181,7 @@ class Reader:
             return self._gathered(call[0], self._index(call[1], axes), axes, at, bounds)
         match expr.node:
             case ast.Subscript(array, ast.Tuple([_, _] as items)) if (
-                expr.rank == 1 == expr.part(array).rank - 1
+                [expr.part(each).rank for each in (array, *items)] == [2, 1, 1]
             ):
                 indices = [self._index(expr.part(each), axes) for each in items]
                 if at := [n for n, each in enumerate(indices) if indices[1 - n].is_counter]:
