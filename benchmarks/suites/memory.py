@@ -69,13 +69,13 @@ def _run(name: str, f: Any, fixed: Any, args: Sequence[Any]) -> Result:
 
     args = jax.device_put(args)
     plain, reference = jax.jit(f), jax.jit(fixed)
-    held = _bytes((args, jax.eval_shape(f, *args)))
-    before, by_hand = _temporaries(plain, args), _temporaries(reference, args)
+    held = held_bytes((args, jax.eval_shape(f, *args)))
+    before, by_hand = temporaries(plain, args), temporaries(reference, args)
     allowance = max(before // 4, by_hand)
     session, start = hloscope.capture(f, *args), time.perf_counter()
     trial = session.tune(memory=held + allowance)
     seconds = time.perf_counter() - start
-    after, slowdown = _temporaries(trial.function, args), _slowdown(reference, trial.function, args, 7)
+    after, slowdown = temporaries(trial.function, args), _slowdown(reference, trial.function, args, 7)
     sizes = "{} → {} (the fix: {})".format(*map(units.byte_size, (before, after, by_hand)))
     print(
         f"{name}: {sizes}, {slowdown:.2f} of the fix's time, {seconds:.0f} s, {trial.recipe!r}",
@@ -90,10 +90,10 @@ def _third_of_a_gpt() -> Figure:
     from benchmarks.cases.gpt import training_step
 
     step, args = training_step(batch=1, length=2048, depth=3)
-    plain, held = jax.jit(step), _bytes((args, jax.eval_shape(step, *args)))
-    before = held + _temporaries(plain, args)
+    plain, held = jax.jit(step), held_bytes((args, jax.eval_shape(step, *args)))
+    before = held + temporaries(plain, args)
     trial = hloscope.capture(step, *args).tune(memory=before // 3)
-    after, slowdown = held + _temporaries(trial.function, args), _slowdown(plain, trial.function, args, 3)
+    after, slowdown = held + temporaries(trial.function, args), _slowdown(plain, trial.function, args, 3)
     print(trial, file=sys.stderr)
     ours = f"{units.byte_size(before)} → {units.byte_size(after)}"
     is_met = 3 * after <= before and slowdown <= MAX_SLOWDOWN
@@ -112,7 +112,7 @@ def _too_large_to_run() -> Figure:
     session = hloscope.capture(step, *jax.eval_shape(lambda: args))
     before, trial = session.memory().peak, session.tune(40, memory="500MB")
     print(trial, file=sys.stderr)
-    after = _bytes(args) * 2 + _temporaries(trial.function, args, calls=1)
+    after = held_bytes(args) * 2 + temporaries(trial.function, args, calls=1)
     is_met = before > cap and after <= _SLACK * 500e6 and trial.error is not None
     resource.setrlimit(resource.RLIMIT_DATA, limits)
     ours = f"{units.byte_size(before)}, which cannot run → {units.byte_size(after)}"
@@ -121,7 +121,7 @@ def _too_large_to_run() -> Figure:
     )
 
 
-def _bytes(arrays: Any) -> int:
+def held_bytes(arrays: Any) -> int:
     import jax
 
     return sum(each.size * each.dtype.itemsize for each in jax.tree.leaves(arrays))
@@ -131,7 +131,7 @@ def _status(name: str) -> int:
     return 1024 * int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def _temporaries(function: Any, args: Sequence[Any], calls: int = 2) -> int:
+def temporaries(function: Any, args: Sequence[Any], calls: int = 2) -> int:
     """Runs the same machine code in a process whose allocator gives back at once what is freed."""
     import jax
     from jax.experimental.serialize_executable import serialize
@@ -153,7 +153,7 @@ def _growth(code: bytes, arrays: list[Any], results: int, calls: int) -> int:
         time.sleep(0.3)  # XLA frees the temporaries of the last call in the background.
         Path("/proc/self/clear_refs").write_text("5")  # This resets the high-water mark.
         before = _status("VmRSS")
-        growth = -_bytes(jax.block_until_ready(compiled(*args))) + _status("VmHWM") - before
+        growth = -held_bytes(jax.block_until_ready(compiled(*args))) + _status("VmHWM") - before
     return max(growth, 1)
 
 

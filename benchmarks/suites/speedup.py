@@ -103,7 +103,7 @@ def _tuned(path: Path) -> Tuned:
     trial = session.tune(_BUDGET)
     seconds, outcome = time.perf_counter() - captured, outcome_of(trial)
     print(f"\n{path.stem}, in {seconds:.0f} s\n{trial!r}", file=sys.stderr)
-    speedup, is_right = _against(plain, trial.function, args) if outcome.changes else (1.0, True)
+    speedup, is_right = against(plain, trial.function, args) if outcome.changes else (1.0, True)
     rules = ", ".join(dict.fromkeys(getattr(each, "name", "an option") for each in outcome.changes))
     overrun = seconds - 1.1 * _BUDGET - (outcome.compile_seconds or captured - start)
     return Tuned(speedup, is_right, rules or "unchanged", overrun, "tried every site" in repr(trial))
@@ -116,7 +116,7 @@ def _enzyme(path: Path) -> float | None:
     f, plain, args = _loaded(path)
     try:
         optimized = enzyme_jax_ir(pipeline_options=JaXPipeline(full_optimization_pass_pipeline()))(f)
-        speedup, is_right = _against(plain, jax.jit(optimized), args)
+        speedup, is_right = against(plain, jax.jit(optimized), args)
     except Exception as error:
         print(f"{path.stem}: Enzyme-JAX fails: {error!r:.200}", file=sys.stderr)
         return None
@@ -124,7 +124,7 @@ def _enzyme(path: Path) -> float | None:
     return speedup if is_right else None
 
 
-def _against(plain: Any, changed: Any, args: Any) -> tuple[float, bool]:
+def against(plain: Any, changed: Any, args: Any, rounds: int = _ROUNDS) -> tuple[float, bool]:
     """Returns the speedup, and whether the outputs agree to within 1% of the largest of them."""
     import jax
 
@@ -136,4 +136,4 @@ def _against(plain: Any, changed: Any, args: Any) -> tuple[float, bool]:
     old, new = ([np.asarray(x, complex) for x in jax.tree.leaves(each(*args))] for each in (plain, changed))
     gap = max(np.abs(a - b).max(initial=0) for a, b in zip(old, new, strict=True))
     is_right = bool(gap <= _MAX_ERROR * max(np.abs(each).max(initial=0) for each in old))
-    return statistics.median(seconds(plain) / seconds(changed) for _ in range(_ROUNDS)), is_right
+    return statistics.median(seconds(plain) / seconds(changed) for _ in range(rounds)), is_right

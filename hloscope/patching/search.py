@@ -18,11 +18,11 @@ from hloscope.changes.remat import Remat
 from hloscope.changes.version import Version
 from hloscope.errors import HloscopeError
 from hloscope.experiment.building import Candidate
-from hloscope.experiment.timing import time_pair
 from hloscope.experiment.checking import Standard, UserTest
 from hloscope.experiment.compare import checked, compiled, timed
 from hloscope.experiment.footprint import with_true_peaks
 from hloscope.experiment.original import Original
+from hloscope.experiment.timing import time_pair
 from hloscope.ir.source import Source, is_library, own_lines, short_path
 from hloscope.patching.drafts import Draft, Drafter, Place, Policy
 from hloscope.patching.files import Unwritable

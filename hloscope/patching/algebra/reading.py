@@ -180,9 +180,9 @@ class Reader:
             bounds: Bounds = "fills" if mode in (None, "fill") else "clamps"
             return self._gathered(call[0], self._index(call[1], axes), axes, at, bounds)
         match expr.node:
-            case ast.Subscript(array, ast.Tuple([_, _] as items)) if (
-                [expr.part(each).rank for each in (array, *items)] == [2, 1, 1]
-            ):
+            case ast.Subscript(array, ast.Tuple([_, _] as items)) if [
+                expr.part(each).rank for each in (array, *items)
+            ] == [2, 1, 1]:
                 indices = [self._index(expr.part(each), axes) for each in items]
                 if at := [n for n, each in enumerate(indices) if indices[1 - n].is_counter]:
                     return self._gathered(expr.part(array), indices[at[0]], axes * 2, at[0], "clamps")
