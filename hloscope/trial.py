@@ -15,6 +15,7 @@ from hloscope.ir.timeline import Snapshot
 from hloscope.progress import Progress, silent
 from hloscope.records.outcome import FirstCall, Outcome, Point, Result, Verdict
 from hloscope.records.patch import NO_FUNCTION, Patch
+from hloscope.views.trials import as_recipe
 
 
 class Trial:
@@ -127,8 +128,10 @@ class Trial:
         Print the result to see the diff with its own figures, or else the reason and how to load the recipe.
         """
         if (patch := self._outcome.patch) is None:
+            if reason := self._outcome.why_no_patch:
+                return Patch(reason=reason)
             if self._write is None:
-                return Patch(reason=NO_FUNCTION)
+                return Patch(reason=NO_FUNCTION, fallback=as_recipe(self._outcome.changes))
             self._outcome = self._outcome.updated(patch=(patch := self._write(progress)))
             self._result = dataclasses.replace(self._result, outcome=self._outcome)
         return patch

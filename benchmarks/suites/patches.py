@@ -132,7 +132,7 @@ def _tuned(case: Case, args: Sequence[Any], is_for_memory: bool, recipe: Path | 
 
 
 def _jitted(function: Any) -> Any:
-    """A patch that sets compiler options has jitted the function, and JAX refuses a second `jit` around it."""
+    """A patch that sets compiler options has jitted the function, and JAX refuses a second `jit`."""
     import jax
 
     return function if hasattr(function, "lower") else jax.jit(function)

@@ -19,13 +19,14 @@ from hloscope.analysis.program import AnalysedProgram
 from hloscope.atomic import write_atomically
 from hloscope.cli.inside import TUNED
 from hloscope.cli.output import say
+from hloscope.cli.patches import patch_as_json, print_patch, write_patch
 from hloscope.cli.progress import progress_line
 from hloscope.cli.searching import Search
 from hloscope.cli.trials import outcome_as_json, print_curve, print_rows, search_as_json
 from hloscope.errors import HloscopeError
 from hloscope.formats.paths import choose_timeline, open_path
 from hloscope.measuring.tally import CompilationTally
-from hloscope.session import capture
+from hloscope.session import Session, capture
 from hloscope.trial import Trial, outcome_of
 
 _MAX_FUNCTIONS, _LEAST_SHARE = 3, 0.1
@@ -106,9 +107,9 @@ def _tune(
         [("function", f"{name}, on the arguments of call {kept.number:,}"), *outcome.rows(with_curve=False)]
     )
     print_curve(outcome)
-    files: dict[str, str | None] = {"recipe": None, "patch": None, "patch_file": None}
+    files = {"recipe": None, "session": None} | patch_as_json(None)
     if outcome.changes:
-        files = _offer(trial, directory / _stem(name, earlier), earlier)
+        files = _offer(session, trial, directory / _stem(name, earlier), earlier)
     else:
         say("\nIt fits as it is." if outcome.fits else "\nNo change paid.")
     return outcome_as_json(outcome) | search_as_json(outcome) | files
@@ -119,16 +120,17 @@ def _stem(name: str, earlier: Sequence[dict[str, Any]]) -> str:
     return re.sub(r"\W+", "_", name).strip("_") + (f"-{namesakes + 1}" if namesakes else "")
 
 
-def _offer(trial: Trial, stem: Path, earlier: Sequence[dict[str, Any]]) -> dict[str, str | None]:
-    patch, recipe, file = trial.make_patch(), f"{stem}.recipe.json", f"{stem}.patch"
+def _offer(
+    session: Session, trial: Trial, stem: Path, earlier: Sequence[dict[str, Any]]
+) -> dict[str, object]:
+    patch, recipe, saved = trial.make_patch(), f"{stem}.recipe.json", f"{stem}.hloscope"
     trial.recipe.save(recipe)
+    session.save(saved)
+    say(f"\nTo browse the trial: hloscope {shlex.quote(saved)}")
     if same := next((each for each in earlier if patch.diff and each.get("patch") == patch.diff), None):
         say(f"\nIts patch is that of {same['name']}.")
-        return {"recipe": recipe, "patch": patch.diff, "patch_file": same["patch_file"]}
-    say(f"\n{patch!r}\n")
-    if patch.fallback:
-        say(f"The recipe is in {recipe}")
-    if patch.diff:
-        write_atomically(file, patch.diff.encode())
-        say(f"To use it: git apply {shlex.quote(file)}")
-    return {"recipe": recipe, "patch": patch.diff, "patch_file": patch.diff and file}
+        file = same["patch_file"]
+    else:
+        file = write_patch(patch, f"{stem}.patch")
+        print_patch(patch, file, recipe)
+    return {"recipe": recipe, "session": saved} | patch_as_json(patch, file)

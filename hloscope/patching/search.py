@@ -30,7 +30,7 @@ from hloscope.patching.marks import topic_of
 from hloscope.programs.function import FunctionProgram
 from hloscope.progress import Progress
 from hloscope.records.outcome import Outcome
-from hloscope.records.patch import NO_FUNCTION, Patch
+from hloscope.records.patch import Patch
 from hloscope.rewrites.rule import Exactness
 from hloscope.views.trials import as_recipe
 
@@ -70,12 +70,7 @@ def patch_for(
 ) -> Patch:
     """The patch is held to what the trial was held to."""
     program = original.program
-    if not isinstance(program, FunctionProgram):
-        return Patch(reason=NO_FUNCTION)
-    if trial.verdict in ("wrong", "failed"):
-        return Patch(reason=f"The trial is {trial.verdict}.")
-    if not trial.changes or any(isinstance(each, Version) for each in trial.changes):
-        return Patch(reason="The change is your own Python." if trial.changes else "Nothing was changed.")
+    assert isinstance(program, FunctionProgram)
     name = getattr(program.given, "__name__", "")
     fallback = as_recipe(trial.changes, name if name.isidentifier() else None)
     try:

@@ -9,6 +9,7 @@ from hloscope import units
 from hloscope.analysis.memory.plan import BASES, Basis, Peak
 from hloscope.changes.change import Change
 from hloscope.changes.recipe import Recipe
+from hloscope.changes.version import Version
 from hloscope.ir.timeline import File, Snapshot
 from hloscope.records.patch import Patch
 from hloscope.rewrites.rule import BIT_EXACT, Exactness, describe_exactness
@@ -148,6 +149,15 @@ class Outcome:
         if calls := self.break_even:
             return f"for fewer than {units.count(calls, 'call')}, since each call is slower"
         return "for any number of calls, since no call was measured to be slower"
+
+    @property
+    def why_no_patch(self) -> str:
+        """Why there is nothing to write as Python. It is empty if a patch is worth a try."""
+        if self.verdict in ("wrong", "failed"):
+            return f"The trial's verdict is {self.verdict!r}."
+        if any(isinstance(each, Version) for each in self.changes):
+            return "The change is your own Python."
+        return "" if self.changes else "Nothing was changed."
 
     def rows(self, *, with_curve: bool = True) -> list[tuple[str, str]]:
         """Every figure with its label, for people. A front end that draws the curve needs no rows for it."""

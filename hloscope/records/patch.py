@@ -8,7 +8,7 @@ from hloscope.escaping import printable
 
 NO_FUNCTION = (
     "A patch is run before it is offered, so it needs the Python function on a device that is here. "
-    "Use hloscope.capture, or `hloscope tune FILE.py:FUNCTION`."
+    "Use hloscope.capture, `hloscope run --tune SCRIPT` or `hloscope tune FILE.py:FUNCTION`."
 )
 
 
@@ -61,13 +61,17 @@ class Patch:
         """A unified diff with paths from the working directory, or None."""
         return "".join(each.diff for each in self.files) or None
 
+    @property
+    def is_outside(self) -> bool:
+        """Whether it changes a file that is not below the working directory."""
+        return any(each.name.startswith("../") for each in self.files)
+
     def rows(self) -> list[tuple[str, str]]:
         """Returns all but the diff and the fallback, with labels."""
         if not self.files:
             return [("no patch", self.reason)]
-        is_outside = any(each.name.startswith("../") for each in self.files)
         outside = ["It changes a file outside this directory, so `git apply` needs --unsafe-paths."]
-        return [*self.figures, *(("note", each) for each in (*self.notes, *outside[:is_outside]))]
+        return [*self.figures, *(("note", each) for each in (*self.notes, *outside[: self.is_outside]))]
 
     def __repr__(self) -> str:
         width = max(len(label) for label, _ in self.rows())

@@ -9,6 +9,7 @@ from hloscope import units
 from hloscope.changes.change import Change
 from hloscope.changes.version import Version
 from hloscope.records.outcome import Outcome, Point, Verdict
+from hloscope.records.patch import Patch, shown
 
 NO_TRIALS = "No trials yet. Try a fix, a rewrite, an option or an edit, and it is checked and timed here."
 
@@ -30,6 +31,24 @@ class PointView:
     peak: str
     time: str
     is_taken: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PatchedFile:
+    name: str
+    lines: tuple[str, ...]
+    """Of its hunks. Each starts with `+`, `-`, `@`, a backslash or a space."""
+    cell: str | None
+    """For a notebook's cell, all of its new text."""
+
+
+@dataclass(frozen=True, slots=True)
+class PatchView:
+    files: tuple[PatchedFile, ...]
+    diff: str
+    """For `git apply`, so it leaves out the cells."""
+    details: tuple[Detail, ...]
+    fallback: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +74,10 @@ class TrialView:
     curve: tuple[PointView, ...]
     """Of a search for less memory, smallest first."""
     memory_limit: int | None
+    is_patchable: bool
+    """Whether it has changes that are right, and that are not the user's own Python."""
+    patch: PatchView | None
+    """None until it has been asked for."""
 
 
 def trial_views(outcomes: Sequence[Outcome]) -> list[TrialView]:
@@ -82,7 +105,18 @@ def trial_view(outcome: Outcome, index: int) -> TrialView:
         python=as_recipe(outcome.changes),
         curve=curve_of(outcome),
         memory_limit=outcome.memory_limit,
+        is_patchable=not outcome.why_no_patch,
+        patch=outcome.patch and _patch_view(outcome.patch),
     )
+
+
+def _patch_view(patch: Patch) -> PatchView:
+    files = (
+        PatchedFile(each.name, tuple(map(shown, each.hunks.removesuffix("\n").split("\n"))), each.cell)
+        for each in patch.files
+    )
+    diff = "".join(each.diff for each in patch.files if each.cell is None)
+    return PatchView(tuple(files), diff, tuple(Detail(*each) for each in patch.rows()), patch.fallback)
 
 
 def _headline(outcome: Outcome) -> str:

@@ -4,6 +4,7 @@ import click
 
 from hloscope.cli.options import json_option
 from hloscope.cli.output import print_json
+from hloscope.cli.patches import make_patch, patch_as_json, print_patch, write_patch
 from hloscope.cli.progress import progress_line
 from hloscope.cli.scripts import (
     arguments_option,
@@ -28,6 +29,7 @@ from hloscope.trial import outcome_of
 @check_option
 @click.option("--target", metavar="NAME", help="Compile for this device and check here, with no timing.")
 @click.option("-o", "--output", metavar="FILE", help="Write the changes as a recipe, unless they are wrong.")
+@click.option("--patch", "patch_file", metavar="FILE", help="Write the changes as a patch of your Python.")
 @json_option
 def command(
     function: str,
@@ -42,6 +44,7 @@ def command(
     check: str | None,
     target: str | None,
     output: str | None,
+    patch_file: str | None,
     as_json: bool,
 ) -> None:
     """Change a function, check it, and time it on the attached device.
@@ -51,6 +54,7 @@ def command(
     \b
       hloscope apply model.py:f --rewrite irfft-as-gather --target tpu:v5e -o f.recipe.json
       hloscope apply model.py:f --recipe f.recipe.json
+      hloscope apply model.py:f --rewrite reorder-dots --patch f.patch
       hloscope apply model.py:f --compare faster_f --check same_tokens
     """
     changes = changes_of(edit, recipe, rewrites, options, donate)
@@ -67,9 +71,13 @@ def command(
             )
         else:
             trial = session.apply(*changes, allow=allow or "bit-exact", check=test, progress=progress)
-    if as_json:
-        print_json(outcome_as_json(outcome_of(trial)))
-    else:
+    if not as_json:
         print_trial(trial, edit)
     if output and trial.verdict not in ("wrong", "failed"):
         trial.recipe.save(output)
+    patch = make_patch(trial) if patch_file else None
+    file = write_patch(patch, patch_file) if patch and patch_file else None
+    if as_json:
+        print_json(outcome_as_json(outcome_of(trial)) | patch_as_json(patch, file))
+    elif patch:
+        print_patch(patch, file)

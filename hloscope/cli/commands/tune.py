@@ -1,4 +1,4 @@
-"""`hloscope tune`: finds the fix for a slow function, and writes its recipe."""
+"""`hloscope tune`: finds the fix for a slow function, and writes it as a patch and as a recipe."""
 
 import re
 
@@ -7,6 +7,7 @@ import click
 from hloscope.atomic import write_atomically
 from hloscope.cli.options import json_option, module_option, refuse_options
 from hloscope.cli.output import print_json, say
+from hloscope.cli.patches import make_patch, patch_as_json, print_patch, write_patch
 from hloscope.cli.progress import progress_line
 from hloscope.cli.replaying import replay_of, replay_options
 from hloscope.cli.scripts import arguments_option, check_option, defined_beside, names_function
@@ -28,6 +29,7 @@ from hloscope.trial import Trial, outcome_of
     metavar="FILE",
     help="The default is FUNCTION.recipe.json, or MODULE.tuned.mlir for a PATH.",
 )
+@click.option("--no-patch", is_flag=True, help="Write only the recipe, which saves a few trials.")
 @replay_options
 @module_option
 @json_option
@@ -37,6 +39,7 @@ def command(
     search: Search,
     check: str | None,
     output: str | None,
+    no_patch: bool,
     inputs: str | None,
     timeout: float,
     memory: float | None,
@@ -45,9 +48,10 @@ def command(
 ) -> None:
     """Search for a faster form of a function, or of a module that has no Python.
 
-    The winner for a function is written as a recipe. PATH is a dump, or a file of StableHLO or HLO, and its
-    winner is written as StableHLO, or as a recipe if -o names a .json file. Where nothing pays, a file is
-    written only if -o asks for one. Ctrl-C ends the search with the best so far.
+    The winner for a function is written as a recipe, and beside that as a patch of your Python, for `git
+    apply`. Your own files are not changed. PATH is a dump, or a file of StableHLO or HLO, and its winner is
+    written as StableHLO, or as a recipe if -o names a .json file. Where nothing pays, a file is written only
+    if -o asks for one. Ctrl-C ends the search with the best so far.
 
     \b
       hloscope tune model.py:train_step --args make_args
@@ -73,12 +77,15 @@ def command(
         stablehlo = None if is_recipe else _write_stablehlo(trial, output or f"{name}.tuned.mlir")
         if not stablehlo:
             trial.recipe.save(recipe := output if is_recipe and output else f"{name}.recipe.json")
+    patch = make_patch(trial) if is_function and outcome.changes and not no_patch else None
+    file = patch and write_patch(patch, re.sub(r"(\.recipe)?\.json$", "", str(recipe)) + ".patch")
     if as_json:
-        print_json(
-            outcome_as_json(outcome) | search_as_json(outcome) | {"recipe": recipe, "stablehlo": stablehlo}
-        )
+        files = {"recipe": recipe, "stablehlo": stablehlo} | patch_as_json(patch, file)
+        print_json(outcome_as_json(outcome) | search_as_json(outcome) | files)
     elif not outcome.changes:
         say("\nIt fits as it is." if outcome.fits else "\nNo change paid.")
+    elif patch:
+        print_patch(patch, file, recipe)
     elif is_function:
         say(f"\nTo use it: {name} = hloscope.Recipe.load({recipe!r})({name})")
     else:

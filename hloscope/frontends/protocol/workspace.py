@@ -148,7 +148,8 @@ class Workspace:
         answers = hash((found.nan, found.is_finite, found.accuracy and found.accuracy.headline))
         compiling = contents_of(self.session).compiling
         peak = contents_of(self.session).measured_peak, compiling and sum(compiling.stages.values())
-        return f"{len(self.session.trials)} {measured} {peak} {answers} {self.actions} {self._relabelled()}"
+        trials = len(self.session.trials), sum(bool(outcome_of(each).patch) for each in self.session.trials)
+        return f"{trials} {measured} {peak} {answers} {self.actions} {self._relabelled()}"
 
     @property
     def profile(self) -> Profile | None:

@@ -30,6 +30,7 @@ export interface Methods {
   lighting(index: number, prefers: "nan" | "error"): Lighting;
   line_costs(file: string): LineCosts;
   made_by(index: number, file: string, line: number): Spot[];
+  make_patch(index: number): TrialView;
   measure_peak(): number;
   memory_curve(): MemoryCurve;
   numerics(): Answers;
@@ -479,6 +480,19 @@ export interface PassRow {
   is_idle: boolean;
 }
 
+export interface PatchView {
+  files: PatchedFile[];
+  diff: string;
+  details: Detail[];
+  fallback: string;
+}
+
+export interface PatchedFile {
+  name: string;
+  lines: string[];
+  cell: string | null;
+}
+
 export interface PathLine {
   source: Source | null;
   ops: string;
@@ -690,6 +704,8 @@ export interface TrialView {
   python: string;
   curve: PointView[];
   memory_limit: number | null;
+  is_patchable: boolean;
+  patch: PatchView | null;
 }
 
 export interface TwoDumps {

@@ -63,7 +63,8 @@ function outdatedBy(change: Partial<Place>): Partial<Place> {
   };
 }
 
-type Attempt = "try_fix" | "try_rewrite" | "try_options" | "try_edit" | "tune" | "fit" | "try_point";
+type Attempt =
+  "try_fix" | "try_rewrite" | "try_options" | "try_edit" | "tune" | "fit" | "try_point" | "make_patch";
 
 export class Store {
   readonly place;

@@ -102,6 +102,24 @@ export function MeasureButton({ isAgain = false }: { isAgain?: boolean }) {
   );
 }
 
+/** Says whether the text reached the clipboard. A page that is not served over HTTPS has none. */
+export async function copy(text: string): Promise<boolean> {
+  const isCopied = await navigator.clipboard?.writeText(text).then(
+    () => true,
+    () => false,
+  );
+  return isCopied ?? false;
+}
+
+/** Hands the text to the browser as a download. */
+export function save(text: string, name: string): void {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([text]));
+  link.download = name;
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
 export function Empty({ children }: { children: ComponentChildren }) {
   return <p class="empty">{children}</p>;
 }

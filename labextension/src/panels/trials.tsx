@@ -5,7 +5,8 @@ import { messageOf } from "../core/client";
 import { useAnswer, useStore } from "../core/hooks";
 import type { TrialView } from "../core/protocol";
 import { TradeOff } from "./memory";
-import { Button, Empty, Fields, Pane, Waiting } from "./parts";
+import { Button, copy, Empty, Fields, Pane, RunButton, save, Waiting } from "./parts";
+import { Patch } from "./patch";
 import { SamplesPlot } from "./plots";
 import { Running } from "./status";
 
@@ -77,30 +78,27 @@ function Trial({ trial }: { trial: TrialView }) {
     store.client.run(method, [trial.index]).catch((error) => {
       store.notice.value = messageOf(error);
     });
-  const copy = async () => {
+  const copyCode = async () => {
     const code = store.canRun && !store.isLost ? await ask("trial_code") : trial.python;
-    if (!code) return;
-    // A page that is not served over HTTPS has no clipboard.
-    const isCopied = await navigator.clipboard?.writeText(code).then(
-      () => true,
-      () => false,
-    );
-    setCopied({ code, isCopied });
+    if (code) setCopied({ code, isCopied: await copy(code) });
   };
   const download = async () => {
     const text = await ask("stablehlo");
-    if (!text) return;
-    const link = document.createElement("a");
-    link.href = URL.createObjectURL(new Blob([text]));
-    link.download = `trial-${trial.index}.mlir`;
-    link.click();
-    URL.revokeObjectURL(link.href);
+    if (text) save(text, `trial-${trial.index}.mlir`);
   };
   const hasStableHlo = store.canRun && trial.has_diff && !trial.failure && !store.opening.is_live;
   return (
     <section aria-label="Trial" class="trial">
       <div class="lede">
         <h2 class={`verdict ${trial.verdict}`}>{trial.headline}</h2>
+        {trial.is_patchable && !trial.patch && (
+          <RunButton
+            title="Write the change into your Python, then check and time that text. No file is changed."
+            onClick={() => store.attempt("make_patch", [trial.index])}
+          >
+            Write it as a patch
+          </RunButton>
+        )}
         {trial.has_diff && (
           <Button
             onClick={() => store.go({ tab: "Diff", pair: { of: "trial", first: trial.index, second: 0 } })}
@@ -108,7 +106,7 @@ function Trial({ trial }: { trial: TrialView }) {
             See the diff
           </Button>
         )}
-        <Button onClick={copy}>Copy as Python</Button>
+        <Button onClick={copyCode}>Copy as Python</Button>
         {hasStableHlo && <Button onClick={download}>Save the StableHLO</Button>}
       </div>
       {copied && (
@@ -118,6 +116,7 @@ function Trial({ trial }: { trial: TrialView }) {
         </div>
       )}
       {trial.failure && <pre class="problems">{trial.failure}</pre>}
+      {trial.patch && <Patch patch={trial.patch} name={`trial-${trial.index}.patch`} />}
       {trial.curve.length > 0 && <TradeOff trial={trial} />}
       {trial.before.length > 0 && <SamplesPlot trial={trial} />}
       <Fields fields={trial.details.map(({ label, text }) => [label, text])} />

@@ -85,6 +85,12 @@ def choose_export(browser: "Browser") -> None:
             ".tuned.mlir",
             lambda path: write(path, lambda _: write_atomically(path, changed.encode())),
         )
+    patches = (outcome.patch and outcome.patch.diff for outcome, _ in reversed(compilation.origin.trials))
+    if patch := next(filter(None, patches), None):
+        kinds["The newest patch, for git apply"] = (
+            ".patch",
+            lambda path: write(path, lambda _: write_atomically(path, patch.encode())),
+        )
     browser.menu.offer(
         "Export", [TreeNode([(label, "")], functools.partial(ask, *how)) for label, how in kinds.items()]
     )

@@ -4,8 +4,9 @@ from hloscope.changes.edit import Edit
 from hloscope.compare.changes import compare
 from hloscope.ir.timeline import Snapshot, Timeline
 from hloscope.records.outcome import Outcome
+from hloscope.records.patch import NO_FUNCTION
 from hloscope.views.changes import headline
-from hloscope.views.trials import trial_view
+from hloscope.views.trials import PatchView, trial_view
 from hloscope_tui.drawing.charts import bar
 from hloscope_tui.model.compilation import Compilation
 from hloscope_tui.model.place import Location, SnapshotRef
@@ -13,6 +14,7 @@ from hloscope_tui.pages.tree import Tree, TreeNode, blank, fact, prose
 
 _LABEL, _BAR = 13, 8
 _ROLES = {"faster": "good", "slower": "changed", "wrong": "warning", "failed": "warning"}
+_LINE_ROLES = {"+": "added", "-": "removed", "@": "faint"}
 _HOW = (
     "No trials yet. Press r to try a rewrite, an option or a search, or e to edit the text. The module "
     "is then compiled on this machine, checked against the original, and timed."
@@ -62,12 +64,31 @@ def _node(compilation: Compilation, at: int) -> TreeNode:
             rows.append(
                 fact("" if number else "curve", f"{figures}  {point.title}", _LABEL, "bold" * point.is_taken)
             )
-        return [*rows, *([fact("diff", summary, _LABEL, "accent", diff)] if diff else []), blank()]
+        rows += [fact("diff", summary, _LABEL, "accent", diff)] if diff else []
+        if view.patch:
+            rows += _patch(view.patch)
+        elif view.is_patchable:
+            rows += [fact("no patch", NO_FUNCTION, _LABEL, "soft"), *_code(view.python)]
+        return [*rows, blank()]
 
     is_newest = at == len(compilation.trials) - 1
     # Comparing is for lanes, and an older trial is unfolded by a key.
     summary = headline(compare(original.module, diff.spot.module)) if diff and is_newest else "enter opens it"
     return TreeNode(spans, diff, children=details, is_open=is_newest, key=("trial", at), hang=2)
+
+
+def _patch(patch: PatchView) -> list[TreeNode]:
+    rows: list[TreeNode] = []
+    for file in patch.files:
+        rows += [blank(), fact("patch", file.name, _LABEL, "bold")]
+        rows += [TreeNode([(line, _LINE_ROLES.get(line[:1], ""))]) for line in file.lines]
+    rows += [blank(), *(fact(each.label, each.text, _LABEL) for each in patch.details)]
+    rows += [fact("to use it", "Press E, and export the patch.", _LABEL, "soft")] if patch.diff else []
+    return rows + _code(patch.fallback)
+
+
+def _code(text: str) -> list[TreeNode]:
+    return [TreeNode([(" " * _LABEL + line, "soft")]) for line in text.splitlines()]
 
 
 def _diff(origin: Compilation, at: int, outcome: Outcome, original: Snapshot) -> Location | None:

@@ -100,6 +100,13 @@ def stablehlo(workspace: Workspace, trial: int) -> str:
 
 
 @method
+def make_patch(workspace: Workspace, index: int, progress: Progress) -> TrialView:
+    trial = item(workspace.runnable.trials, index, "trial")
+    trial.make_patch(progress=progress)
+    return _view(workspace, trial)
+
+
+@method
 def trial_code(workspace: Workspace, index: int) -> str:
     """Returns a cell for the user's notebook, which makes the trial again and gets to its function."""
     trial = item(workspace.runnable.trials, index, "trial")
