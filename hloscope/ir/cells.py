@@ -33,6 +33,17 @@ def cell_text(file: str) -> str | None:
     return "".join(linecache.getlines(file)) if _running_label(file) else None
 
 
+def magics_of(file: str) -> dict[str, str]:
+    """Returns each line of a cell that IPython made of a magic, with the line as it was typed."""
+    label = _running_label(file)
+    history = running_shell().history_manager.input_hist_raw if label else []
+    typed = history[int(label[3:-1]) :][:1] if label else []
+    lines = (f"{line}\n" for cell in typed for line in cell.split("\n"))
+    magics = [line for line in lines if re.match(r"\s*(?:[\w, ]+=\s*)?[%!]", line)]
+    made = [line for line in linecache.getlines(file) if "get_ipython()." in line] if magics else []
+    return dict(zip(made, magics, strict=True)) if len(made) == len(magics) else {}
+
+
 def remember_cells(labels: Mapping[str, str]) -> None:
     """Keeps the labels of a saved session's cells. It cannot give a label to any other file."""
     _saved.update(

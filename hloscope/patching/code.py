@@ -34,6 +34,8 @@ class Code:
     """The user's expression that it is, unchanged."""
     name: str = "values"
     """What to call that expression, should it need a variable."""
+    label: str = ""
+    """What to call our own code, if it may get a line of its own where the whole is too long for one."""
     also: tuple[tuple[Expr, "Code"], ...] = ()
     """Other expressions that have to be replaced along with it."""
 
@@ -84,6 +86,10 @@ def named(expr: Expr, name: str) -> Code:
     return dataclasses.replace(code_of(expr), name=name)
 
 
+def labelled(part: Code, label: str) -> Code:
+    return dataclasses.replace(part, label=label)
+
+
 def code_of(expr: Expr, changes: Mapping[ast.AST, Part] = {}) -> Code:
     """Returns an expression as the user wrote it, but for some of its nodes."""
     if expr.node in changes:
@@ -119,7 +125,11 @@ def with_callee(expr: Expr, function: Part, **keywords: Part) -> Code:
         last = max([*expr.node.args, *(each.value for each in expr.node.keywords)], key=expr.file.span)
         if expr.file.text[expr.file.span(last)[1] : expr.span[1]].count(")") != 1:
             raise Unwritable
-        changes[last] = listed([expr.part(last), *(bare(f"{k}={{}}", v) for k, v in keywords.items())])
+        # Where each argument has a line of its own, so do the new ones.
+        final = max([*expr.node.args, *expr.node.keywords], key=expr.file.span)
+        indent = expr.file.text[: expr.file.span(final)[0]].rpartition("\n")[2]
+        added = (bare(f"{key}={{}}", value) for key, value in keywords.items())
+        changes[last] = listed([expr.part(last), *added], ", " if indent.strip() else f",\n{indent}")
     return code_of(expr, changes)
 
 

@@ -16,6 +16,7 @@ from hloscope.changes.change import Change
 from hloscope.experiment.original import Original
 from hloscope.ir.source import is_library, own_lines
 from hloscope.patching import edits
+from hloscope.patching.assignments import Expansion
 from hloscope.patching.edits import Edit
 from hloscope.patching.files import PythonFile, Unwritable, contains
 from hloscope.patching.idiom import Idiom, Scene, all_idioms
@@ -32,7 +33,7 @@ MISFIT: type[Exception] = Exception
 """What ends an idiom's offers. It handles the user's values, which may raise anything. Tests narrow this."""
 
 Item = TypeVar("Item")
-Place = tuple[str, str, str]
+Place = tuple[Idiom, str, str]
 """An idiom, a file, and the text that the idiom would replace there."""
 
 
@@ -74,10 +75,16 @@ class Drafter:
         self._types = _types_of(self._program.trace())
         marks = tuple(marks_of(self.causes, files))
         self.start = Draft(files, marks, self._recorded(files))
+        spans = {name: {each.span for each in marks if each.file == name} for name in files}
+        self._expansions = {name: Expansion(file, spans[name]) for name, file in files.items()}
+        files = {name: each.file for name, each in self._expansions.items()}
+        marks = tuple(dataclasses.replace(e, span=self._expansions[e.file].moved(e.span)) for e in marks)
+        is_same = files == self.start.files
+        self._expanded = self.start if is_same else Draft(files, marks, self._recorded(files))
 
     def write(self, policy: Policy) -> tuple[Draft, dict[Place, tuple[int | None, int]]]:
         """Returns the draft, and for each place that it met, the spelling taken and the number on offer."""
-        draft, met = self.start, dict[Place, tuple[int | None, int]]()
+        draft, met = self._expanded, dict[Place, tuple[int | None, int]]()
         for _ in range(_MAX_EDITS):
             for idiom, place, offers in self._offers(draft):
                 if place in met and met[place][0] is None:
@@ -91,11 +98,13 @@ class Drafter:
                     break
             else:
                 break
-        old = self.start.files
-        files = {
-            name: new if new is old[name] else wrapped(new, old[name]) for name, new in draft.files.items()
-        }
-        return draft if draft is self.start else dataclasses.replace(draft, files=files), met
+        if draft is self._expanded:
+            return self.start, met
+        return dataclasses.replace(draft, files={n: self._finished(e) for n, e in draft.files.items()}), met
+
+    def _finished(self, file: PythonFile) -> PythonFile:
+        old, expansion = self.start.files[file.name], self._expansions[file.name]
+        return old if file is expansion.file else wrapped(expansion.undone(file), old)
 
     def _files(self, original: Original) -> dict[str, PythonFile]:
         """Reads the files that the ops come from, and those that may hold the call of `jit`."""
@@ -136,7 +145,7 @@ class Drafter:
                 choices = _until_error(functools.partial(idiom.find, scene))
                 for each in filter(None, map(_until_error, choices)):
                     target = each[0].target
-                    draft.offers[idiom].setdefault((idiom.name, target.file.name, target.text), each)
+                    draft.offers[idiom].setdefault((idiom, target.file.name, target.text), each)
             yield from ((idiom, *each) for each in draft.offers[idiom].items())
 
     def _after(self, draft: Draft, idiom: Idiom, place: Place, number: int) -> Draft | None:

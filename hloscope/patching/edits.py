@@ -1,8 +1,10 @@
 """Makes one edit to a file: puts the new code in, and takes out what nothing reads any more."""
 
 import ast
+import contextlib
 import itertools
 import re
+import tokenize
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ from hloscope.changes.change import Change
 from hloscope.ir.cells import cell_label
 from hloscope.patching.code import Code, Kept
 from hloscope.patching.expressions import Expr
-from hloscope.patching.files import PythonFile, Span, Unwritable, contains, parse
+from hloscope.patching.files import PythonFile, Span, Unwritable, contains, parse, tokens
 from hloscope.patching.scopes import scopes_of
 from hloscope.patching.spelling import Speller
 
@@ -57,7 +59,7 @@ class Edited:
         """Returns where a node of the old text is now, or None if it was replaced."""
         found: Span | None = span
         for step in self._steps:
-            found = found and _moved(found, step)
+            found = found and moved(found, step)
         return found
 
 
@@ -71,13 +73,13 @@ def apply(edit: Edit, style: PythonFile, namespace: Mapping[str, Any]) -> Edited
     if any(a[0][1] > b[0][0] for a, b in itertools.pairwise(changes)):
         raise Unwritable
     try:
-        new = PythonFile(file.name, _changed(file.text, changes))
+        new = PythonFile(file.name, changed(file.text, changes))
     except SyntaxError:
         raise Unwritable from None
     if imports := list(_unused_imports(file, new)):
-        new = PythonFile(file.name, _changed(new.text, imports))
+        new = PythonFile(file.name, changed(new.text, imports))
     written = (span for span, old in _placed(changes) if any(contains(old, each) for each in replaced))
-    return Edited(new, replaced, [_moved(each, imports) or each for each in written], [changes, imports])
+    return Edited(new, replaced, [moved(each, imports) or each for each in written], [changes, imports])
 
 
 class _Writer:
@@ -101,7 +103,9 @@ class _Writer:
         """Returns each span with its new text, and the spans of the code that is replaced."""
         file, edit = self._file, self._edit
         changes = list(self._variables())
-        replaced = list(map(file.span, self._targets))
+        steps = [each for target in self._targets.items() for each in self._steps(*target)]
+        changes += [*steps, *(each for target in self._targets.items() for each in self._comments(*target))]
+        replaced = [*map(file.span, self._targets), *(span for span, _ in steps)]
         statement = file.statement_of(edit.target.node)
         if edit.enclosure:
             changes += self._enclosed(edit.enclosure, statement)
@@ -136,6 +140,31 @@ class _Writer:
         plain = ((span, text) for span in (*spans, (start, end)) if meaning(span, text) == wanted)
         return next(plain, ((start, end), f"({text})"))
 
+    def _steps(self, node: ast.expr, code: Code) -> Iterator[tuple[Span, str]]:
+        """Gives a line of its own to each labelled part of the code, for as long as the line is too long."""
+        file, statement = self._file, self._file.statement_of(node)
+        around = itertools.takewhile(lambda each: each is not statement, file.ancestors(node))
+        is_always_run = not any(isinstance(each, ast.IfExp | ast.BoolOp) for each in around)
+        if not isinstance(statement, ast.Assign | ast.Return) or not is_always_run:
+            return
+        start, end = file.span(node)
+        room = self._style.width - len(file.text[:start].rpartition("\n")[2])
+        room -= len(file.text[end:].partition("\n")[0].partition("  #")[0].rstrip())
+        with contextlib.suppress(Unwritable):
+            self._inserted("", node)
+            for part in reversed([each for each in code.walk() if each.label]):
+                whole, text = self._speller.text(code), self._speller.text(part)
+                if len(whole) > room and (text != whole or statement.value is not node):
+                    self._speller.variables[part] = name = self._speller.new_variable(part.label, node)
+                    yield self._inserted(f"{name} = {text}", node)
+
+    def _comments(self, node: ast.expr, code: Code) -> Iterator[tuple[Span, str]]:
+        """A comment in the midst of the old code goes above its statement, unless the new code has it."""
+        words, text = tokens(f"({self._file.text_of(node)})"), self._speller.text(code)
+        for each in (each.string.rstrip() for each in words if each.type == tokenize.COMMENT):
+            with contextlib.suppress(Unwritable):
+                yield from [] if each in text else [self._inserted(each, self._file.statement_of(node))]
+
     def _inserted(self, text: str, before: ast.AST) -> tuple[Span, str]:
         statement = self._file.statement_of(before)
         if self._scopes.scope_of(before) is not self._scopes.scope_of(statement):
@@ -151,7 +180,7 @@ class _Writer:
         lines = [indent + each + "\n" for each in self._speller.text(enclosure.header).split("\n")]
         lines += [step + each if each.strip() else each for each in body.splitlines(keepends=True)]
         at = file.with_comments(before)
-        above = _changed(file.text[:at], [(each, "") for each in spans]).replace("\r", "")
+        above = changed(file.text[:at], [(each, "") for each in spans]).replace("\r", "")
         gap = "" if above.endswith((":\n", "\n\n")) else "\n"
         return [*((each, "") for each in spans), ((at, at), f"{gap}{''.join(lines)}\n")]
 
@@ -205,7 +234,7 @@ class _Writer:
             if can_name and (not can_move or (is_repeated and is_costly and expr.is_array)):
                 if expr.node not in self._speller.variables:
                     text = self._speller.text(Code((owner,)))
-                    self._speller.variables[expr.node] = name = self._speller.new_name(owner.name)
+                    self._speller.variables[expr.node] = name = self._speller.new_variable(owner.name, target)
                     yield self._inserted(f"{name} = {text}", expr.node)
                     yield from [(expr.span, name)] if stays else []
             elif not can_move:
@@ -230,7 +259,8 @@ def _unused_imports(old: PythonFile, new: PythonFile) -> Iterator[tuple[Span, st
                 yield (new.span(each.names[0])[0], new.span(each)[1]), ", ".join(rest)
 
 
-def _changed(text: str, changes: Sequence[tuple[Span, str]]) -> str:
+def changed(text: str, changes: Sequence[tuple[Span, str]]) -> str:
+    """Returns the text with each span replaced. The spans are in order."""
     for (start, end), new in reversed(changes):
         text = text[:start] + new + text[end:]
     return text
@@ -245,7 +275,8 @@ def _placed(changes: Sequence[tuple[Span, str]]) -> Iterator[tuple[Span, Span]]:
         shift += len(new) - (end - start)
 
 
-def _moved(span: Span, changes: Sequence[tuple[Span, str]]) -> Span | None:
+def moved(span: Span, changes: Sequence[tuple[Span, str]]) -> Span | None:
+    """Returns where a span is after the changes, or None if one of them replaced it."""
     start, end = span
     for (first, last), new in changes:
         if first < last and contains((first, last), span):

@@ -75,7 +75,9 @@ class Expr:
     @property
     def is_literal(self) -> bool:
         """Whether it has this value on every call, so that a patch may build on the value."""
-        return not any(isinstance(each, ast.Name) for each in ast.walk(self.resolved.node))
+        node = self.resolved.node
+        new_axes = [each.value for each in ast.walk(node) if getattr(each, "attr", "") == "newaxis"]  # type: ignore[attr-defined]
+        return not any(isinstance(each, ast.Name) and each not in new_axes for each in ast.walk(node))
 
     def has_type(self, kind: Any) -> bool:
         return self.is_array and bool(jax.numpy.issubdtype(self.value.dtype, kind))
@@ -124,7 +126,7 @@ class Expr:
 
     def applied(self, call: ast.Call, caller: "Expr") -> "Expr | None":
         """Returns what this function returned to a call with those arguments, if it has no branches."""
-        if not inspect.isfunction(self.value) or not (function := self._definition()):
+        if not inspect.isroutine(self.value) or not (function := self.definition()):
             return None
         *steps, last = function.body if isinstance(function.body, list) else [ast.Return(function.body)]
         is_straight = all(isinstance(each, ast.Assign | ast.AnnAssign) or _is_text(each) for each in steps)
@@ -133,16 +135,21 @@ class Expr:
         names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
         defaults = zip(reversed(names), reversed(function.args.defaults), strict=False)
         arguments = {name: caller.part(each) for name, each in defaults if isinstance(each, ast.Constant)}
-        arguments |= {name: caller.part(each) for name, each in zip(names, call.args, strict=False)}
+        given = [self.node.value, *call.args] if isinstance(self.node, ast.Attribute) else call.args
+        arguments |= {name: caller.part(each) for name, each in zip(names, given, strict=False)}
         arguments |= {str(each.arg): caller.part(each.value) for each in call.keywords}
         result = dataclasses.replace(caller, inlining=Inlining(function, arguments)).part(last.value)
         return None if result.value is UNKNOWN else result
 
-    def _definition(self) -> ast.FunctionDef | ast.Lambda | None:
-        """Only a function that is named here is the same on every call. A parameter may be any."""
+    def definition(self) -> ast.FunctionDef | ast.Lambda | None:
+        """Returns the function that it names, if that is the same on every call. A parameter may be any."""
         node: ast.AST = self.node
         if isinstance(node, ast.Name) and len(stores := self.scopes.stores(node.id, node)) == 1:
             node = assigned.value if (assigned := self.scopes.assignment(stores[0])) else stores[0]
+        elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
+            owner = next((each for each in self.file.ancestors(node) if isinstance(each, ast.ClassDef)), None)
+            name = node.attr
+            node = next((e for e in (owner.body if owner else ()) if getattr(e, "name", "") == name), node)
         is_plain = isinstance(node, ast.FunctionDef | ast.Lambda) and not getattr(node, "decorator_list", ())
         return node if is_plain else None  # type: ignore[return-value]
 

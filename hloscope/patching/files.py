@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hloscope.ir.cells import cell_label, cell_text
+from hloscope.ir.cells import cell_label, cell_text, magics_of
 from hloscope.ir.source import Source, short_path
 from hloscope.records.patch import FileDiff
 
@@ -112,8 +112,12 @@ class PythonFile:
     @cached_property
     def names(self) -> set[str]:
         """Every name that the file reads or binds, so that a new one hides none."""
-        found = {each.id for each in self.parents if isinstance(each, ast.Name)}
-        return found.union(*map(bound_by, self.parents))
+        return _names_in(self.tree)
+
+    def names_around(self, node: ast.AST) -> set[str]:
+        """Returns the names of the outermost function that holds a node, or else those of the file."""
+        functions = [each for each in self.ancestors(node) if isinstance(each, ast.FunctionDef)]
+        return _names_in(functions[-1]) if functions else self.names
 
     @cached_property
     def newline(self) -> str:
@@ -135,10 +139,12 @@ class PythonFile:
         return max([_WIDTH, *(size for each in self.lines if (size := len(each.rstrip())) <= _MAX_WIDTH)])
 
     def diff_to(self, other: "PythonFile") -> FileDiff:
-        lines = itertools.islice(difflib.unified_diff(self.lines, other.lines), 2, None)
+        typed = magics_of(self.name)
+        old, new = ([typed.get(line, line) for line in each.lines] for each in (self, other))
+        lines = itertools.islice(difflib.unified_diff(old, new), 2, None)
         hunks = "".join(e if e.endswith("\n") else f"{e}\n\\ No newline at end of file\n" for e in lines)
         if label := cell_label(self.name):
-            return FileDiff(label, hunks, other.text)
+            return FileDiff(label, hunks, "".join(new))
         return FileDiff(str(Path(self.name).resolve()), hunks)
 
 
@@ -170,6 +176,11 @@ def bound_by(node: ast.AST) -> list[str]:
         case ast.ExceptHandler(_, str(name)) | ast.MatchAs(_, str(name)) | ast.MatchStar(str(name)):
             return [name]
     return []
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    found = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    return found.union(*map(bound_by, ast.walk(node)))
 
 
 def _lines(text: str) -> list[str]:

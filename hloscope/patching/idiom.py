@@ -65,6 +65,19 @@ class Scene:
         return self._reaching[expr.node]
 
     @cached_property
+    def feeding(self) -> set[ast.AST]:
+        """The expressions that a marked one is computed from, with the functions that it calls."""
+        found, waiting = set[ast.AST](), self.marked()
+        while waiting:
+            if (expr := waiting.pop()).node not in found:
+                found.add(expr.node)
+                waiting += filter(None, [expr.origin, *expr.parts()])
+                if function := expr.definition():
+                    inside = (each for each in ast.walk(function) if isinstance(each, ast.expr))
+                    waiting += map(expr.later, inside)
+        return found
+
+    @cached_property
     def _reaching(self) -> dict[ast.AST, bool]:
         return {}
 
@@ -89,6 +102,8 @@ class Idiom:
     is_spare: Callable[[Sequence[Change]], bool] = lambda _: False
     """Says of a recipe whether to use this idiom only if the patch falls short without it."""
     goes_last: bool = False
+    least_gain: float = 1.08
+    """How much more a patch has to keep, for the search to move on to another of its spellings."""
 
 
 def at_marks(offer: Callable[[Expr], Iterable[Edit]]) -> Callable[[Scene], Iterator[Choice]]:

@@ -34,7 +34,11 @@ class Recording:
         self._nodes = list(ast.walk(file.tree))
 
     def see(self, number: int, value: Any) -> Any:
-        self.values[self._nodes[number]].append((next(_fresh), value))
+        seen = value
+        if hasattr(type(value), "__jax_array__"):  # A variable of NNX or Keras stands for its array.
+            with contextlib.suppress(Exception):
+                seen = value.__jax_array__()
+        self.values[self._nodes[number]].append((next(_fresh), seen))
         return value
 
 

@@ -1,5 +1,6 @@
 """Finds the plainest patch that is right and keeps a trial's gain. Each draft is proven as a trial is."""
 
+import ast
 import contextlib
 import math
 import time
@@ -38,8 +39,6 @@ _ENOUGH = 0.9
 """The part of the recipe's gain at which the search ends."""
 _MOST = 0.8
 """Below this part, the patch says that the recipe has more."""
-_BETTER = 1.08
-"""How much more a less plain spelling has to keep."""
 _MAX_PROOFS, _MIN_PROOFS, _SECONDS = 12, 3, 60
 _TIMING_SECONDS = 1
 _MAX_ERROR = 0.01
@@ -156,7 +155,8 @@ class _Search:
                 other = self._proven(best.policy.taking(place, pick))
                 # Where edits are being put back, one may pay only with those that follow it.
                 is_restored = best.policy.default is None and best.places.get(place, (None,))[0] is None
-                if not other.is_wrong and other.score > best.score * (_ENOUGH if is_restored else _BETTER):
+                bar = best.score * (_ENOUGH if is_restored else place[0].least_gain if best.outcome else 1.2)
+                if not other.is_wrong and other.score > bar:
                     best = other
         return best
 
@@ -167,7 +167,8 @@ class _Search:
     def _proven(self, policy: Policy) -> _Proof:
         draft, places = self._drafter.write(policy)
         if draft is self._drafter.start:
-            return _Proof(policy, draft, places, None)
+            speed = 0 if self._saving > 0 else min(1 / (self._trial.speedup or 1), _MOST / 2)
+            return _Proof(policy, draft, places, None, speed, speed)
         if (key := tuple(each.text for each in draft.files.values())) not in self._outcomes:
             self._outcomes[key], self._speeds[key] = self._measured(draft)
         outcome, speed, trial = self._outcomes[key], self._speeds[key], self._trial
@@ -255,7 +256,8 @@ class _Search:
             )
         with contextlib.suppress(KeyError, IndexError):
             recording = self._drafter.start.recordings[own[0].file]
-            if not any(each in recording.values for each in recording.file.operations_at(own[0])):
+            nodes = (node for each in recording.file.operations_at(own[0]) for node in ast.walk(each))
+            if not any(each in recording.values for each in nodes):
                 return f"The code at {_at(own)} is not the code that ran. Has the file changed since?"
         return f"{what} could not be written as Python at {_at(own or stack)}."
 

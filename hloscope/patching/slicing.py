@@ -12,7 +12,9 @@ import jax.numpy as jnp
 from hloscope.patching.code import Code, Part, code, code_of, indexed, listed
 from hloscope.patching.expressions import Expr
 from hloscope.patching.files import Unwritable
-from hloscope.patching.operations import Operation, carried
+from hloscope.patching.operations import Operation, carried, is_stateful
+
+_ROWWISE = ("Dense", "Linear", "LayerNorm", "RMSNorm", "attend")
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,11 @@ class Pick:
 def at_index(index: Part, length: int | None, *, can_move: bool = False) -> Pick:
     def take(array: Expr, axis: int) -> Code:
         match array.node:
-            case ast.Subscript(inner, ast.Tuple(items)) if _adds_axes(items) and len(items) <= axis:
-                skipped = [":"] * (axis - len(items))
-                return code("{}[{}]", array.part(inner), listed([*map(array.part, items), *skipped, index]))
+            case ast.Subscript(inner, ast.Tuple(items)) if _adds_axes(items) and (
+                len(items) <= axis or isinstance(items[axis], ast.Slice)
+            ):
+                parts: list[Part] = [*map(array.part, items), *[":"] * (axis - len(items))]
+                return code("{}[{}]", array.part(inner), listed([*parts[:axis], index, *parts[axis + 1 :]]))
             case ast.Subscript(inner, ast.Constant(None)) if axis:
                 return code("{}[{}]", array.part(inner), listed(["None", *[":"] * (axis - 1), index]))
         return indexed(array, axis, array.rank, index)
@@ -84,6 +88,11 @@ class Slicer:
         return dataclasses.replace(code("{}", expr), also=((expr.origin, part),))
 
     def _step(self, expr: Expr, axis: int) -> Code:
+        if _is_rowwise_layer(expr) and axis < expr.rank - 1:
+            _, rows = expr.parts()
+            part = self._part(rows, axis)
+            self.passed.append(expr)
+            return code_of(expr, {rows.node: part})
         operation = Operation(expr)
         pairs = list(zip(operation.operands, carried(operation.graph(), axis), strict=True))
         changes: dict[ast.AST, Part] = {}
@@ -95,11 +104,25 @@ class Slicer:
             raise Unwritable
         changes |= {each.node: self._part(each, at) for each, at in pairs if at is not None}
         self.passed.append(expr)
+        match expr.node:
+            case ast.BinOp(ast.Name(left), ast.Mult(), ast.Name(right)) if (
+                left == right and not self._narrowed
+            ):
+                return code("{} ** 2", changes[expr.node.left])  # Else its code would stand there twice.
         return code_of(expr, changes)
 
     def _cut(self, expr: Expr, axis: int | None) -> tuple[int, ...]:
         left = () if self._pick.length is None else (self._pick.length,)
         return expr.shape if axis is None else (*expr.shape[:axis], *left, *expr.shape[axis + 1 :])
+
+
+def _is_rowwise_layer(expr: Expr) -> bool:
+    """Says whether it calls a layer that works on the last axis, and that cannot be traced by itself."""
+    if not isinstance(expr.node, ast.Call) or len(expr.node.args) != 1 or expr.node.keywords:
+        return False
+    return (
+        is_stateful(expr.callee) and getattr(expr.callee, "__name__", type(expr.callee).__name__) in _ROWWISE
+    )
 
 
 def _without_letter(einsum: Expr, axis: int) -> dict[ast.AST, Part]:

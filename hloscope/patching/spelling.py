@@ -5,7 +5,7 @@ import inspect
 import itertools
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -35,17 +35,22 @@ class Speller:
         self._imports: list[str] = []
         self._names: dict[FunctionType, str] = {}
         self._helpers: list[str] = []
-        self.variables: dict[ast.AST, str] = {}
-        """The expressions that have been given a name."""
+        self.variables: dict[ast.AST | Code, str] = {}
+        """The user's expressions and the parts of ours that have been given a name."""
 
     def new_name(self, wanted: str) -> str:
-        names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
-        self._taken.add(name := next(each for each in names if each not in self._taken))
+        """Returns a name for the module, which no scope of the file has."""
+        self._taken.add(name := _first_free(wanted, self._taken))
+        return name
+
+    def new_variable(self, wanted: str, at: ast.AST) -> str:
+        """Returns a name for a variable, which the function around a node does not have."""
+        self._taken.add(name := _first_free(wanted, {*self._file.names_around(at), *self.variables.values()}))
         return name
 
     def text(self, code: Code) -> str:
-        if code.whole and code.whole.node in self.variables:
-            return self.variables[code.whole.node]
+        if name := self.variables.get(code.whole.node if code.whole else code):
+            return name
         texts = list(map(self._piece, code.pieces))
         holes = [number for number, each in enumerate(code.pieces) if isinstance(each, Code)]
         safe = [f"({text})" if number in holes else text for number, text in enumerate(texts)]
@@ -157,6 +162,11 @@ def aliases_in(file: PythonFile, namespace: Mapping[str, Any]) -> dict[str, str]
     hidden = {each.arg for each in file.parents if isinstance(each, ast.arg)}
     hidden |= {e.id for e in file.parents if isinstance(e, ast.Name) and not isinstance(e.ctx, ast.Load)}
     return {name: full for name, full in aliases.items() if name not in hidden}
+
+
+def _first_free(wanted: str, taken: Collection[str]) -> str:
+    names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+    return next(each for each in names if each not in taken)
 
 
 def _is_import(statement: ast.stmt) -> bool:

@@ -20,6 +20,7 @@ hloscope.show(f, *np.ones((3, 8), "f4"))"""
 
 CHAIN = """def chain(a, b, v):
     return a @ b @ v
+%precision 3
 a, b = np.random.default_rng(0).normal(size=(2, 1024, 1024)).astype("f4")
 view = hloscope.show(chain, a, b, a[0])
 view"""
@@ -31,6 +32,7 @@ def test_two_widgets_go_from_python_to_a_fusion_and_from_a_finding_to_a_timing(l
     first, second = App(widgets.nth(0)), App(widgets.nth(1))
     follow_each_line_to_the_fusion(first)
     try_the_fix(second)
+    copy_the_patched_cell(second, page)
     run_the_copied_python(second, page)
     edit_with_a_mistake(second)
     cancel_tuning(second)
@@ -88,6 +90,18 @@ def try_the_fix(app):
     expect(app.root.locator(".totals")).to_contain_text(
         re.compile(r"flops, estimated 2.15 Gflop → 4.19 Mflop")
     )
+
+
+def copy_the_patched_cell(app, page):
+    app.tab("Workbench")
+    app.press("Write it as a patch")
+    expect(app.pane("Patch").locator(".added")).to_have_text("+    return a @ (b @ v)")
+    expect(app.pane("Patch")).to_contain_text(re.compile(r"The patch of In\[2\].*speedup[\d.]+×", re.DOTALL))
+    app.press("Copy the new cell")
+    expect(app.pane("Patch")).to_contain_text("Copied")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    page.screenshot(path="/tmp/patch-widget.png")
+    assert copied.rstrip() == CHAIN.replace("a @ b @ v", "a @ (b @ v)")
 
 
 def run_the_copied_python(app, page):

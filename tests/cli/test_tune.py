@@ -36,8 +36,10 @@ def run(tmp_path, monkeypatch):
     return lambda *args: CliRunner().invoke(main, args)
 
 
-def test_tune_writes_a_recipe_that_apply_times(run):
+def test_tune_writes_a_patch_and_a_recipe_that_apply_times(run, tmp_path):
     tuned = json.loads(run("tune", "model.py:f", "--args", "make_args", "--json").stdout)
+    assert (tmp_path / tuned["patch_file"]).read_text() == tuned["patch"]
+    assert "+    return a @ (b @ v)\n" in tuned["patch"] and tuned["patch_result"]["speedup"] > 1
     assert (tuned["verdict"], tuned["recipe"]) == ("faster", "f.recipe.json")
     assert hloscope.Recipe.load("f.recipe.json").changes[0].name == "reorder-dots"
     applied = json.loads(run("apply", "model.py:f", "--recipe", "f.recipe.json", "--json").stdout)

@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-import inspect
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -71,7 +71,8 @@ class Reader:
             if label and (label.length is None or isinstance(expr.node, ast.Name)):
                 label.length = code("{}.shape[{}]", whole, number)
         counts = expr.resolved.calls(jnp.arange, np.arange)
-        return Tensor(whole, axes, expr.value, bool(counts and counts.has_only(1, "dtype")))
+        is_counter = bool(counts and counts.has_only(1, "dtype")) or bool(expr.resolved.calls(jax.lax.iota))
+        return Tensor(whole, axes, expr.value, is_counter)
 
     def _opened(self, expr: Expr, axes: Axes) -> Sum:
         if expr.origin:
@@ -131,12 +132,20 @@ class Reader:
                     return _sum(replace(mask, type=expr.value))
                 case [Product([OneHot() | Identity()], ())] as masks:
                     return _times(masks, self._broadcast(call[1], axes))
-        if (call := expr.calls(jnp.astype, jnp.asarray, jnp.array)) and call.get("dtype"):
-            match self.read(call[0], axes):
+        if cast := _cast(expr):
+            match self.read(cast[0], axes):
                 case [Product([OneHot() as hot], ())]:
-                    return _sum(replace(hot, type=expr.value, dtype=code_of(call["dtype"])))
+                    return _sum(replace(hot, type=expr.value, dtype=code_of(cast[1])))
             raise Unwritable
         match expr.node:
+            case ast.Call(
+                ast.Attribute(ast.Subscript(ast.Attribute(zeros, "at"), ast.Tuple([row, column])), "set"),
+                [ast.Constant(1)],
+            ) if expr.rank == 2 and expr.part(zeros).resolved.calls(jnp.zeros, jnp.zeros_like):
+                counter, index = (self._index(expr.part(each), axes[:1]) for each in (row, column))
+                if counter.is_counter and counter.labels == index.labels == [axes[0]]:
+                    count = self._width(expr.part(zeros))
+                    return _sum(OneHot(index, _real(axes[1]), count, "wraps", expr.value))
             case ast.Subscript(matrix, picked) if expr.part(picked).has_type(jnp.integer):
                 if (eye := expr.part(matrix).resolved.calls(*_EYES)) and eye.has_only(1, "dtype"):
                     rows = self._index(expr.part(picked), axes[:-1])
@@ -144,6 +153,12 @@ class Reader:
             case ast.Compare(left, [ast.Eq()], [right]):
                 return self._equality(expr, expr.part(left), expr.part(right), axes)
         return self._equality(expr, call[0], call[1], axes) if (call := expr.calls(jnp.equal)) else None
+
+    def _width(self, zeros: Expr) -> Code:
+        """Returns the number of columns of a matrix of zeros."""
+        if (call := zeros.resolved.calls(jnp.zeros)) and isinstance(call[0].node, ast.Tuple | ast.List):
+            return code_of([*call[0].parts()][1])
+        return code("{}.shape[1]", zeros)
 
     def _equality(self, expr: Expr, left: Expr, right: Expr, axes: Axes) -> Sum:
         index, counter = sorted(
@@ -186,6 +201,9 @@ class Reader:
                 indices = [self._index(expr.part(each), axes) for each in items]
                 if at := [n for n, each in enumerate(indices) if indices[1 - n].is_counter]:
                     return self._gathered(expr.part(array), indices[at[0]], axes * 2, at[0], "clamps")
+            case ast.Call(_, [array, picked]) if expr.rank == 1 and _picks_from_rows(expr):
+                index = self._index(expr.part(picked), axes)
+                return self._gathered(expr.part(array), index, axes * 2, 1, "clamps")
             case ast.Call(_, [spec, operand]) if expr.callee is jnp.einsum and expr.part(spec).is_literal:
                 given, _, result = str(expr.part(spec).value).replace(" ", "").partition("->")
                 if re.fullmatch(r"[a-zA-Z]*([a-zA-Z])\1", given) and len(result) == expr.rank:
@@ -210,8 +228,11 @@ class Reader:
         for each in operation.settings:
             if keywords.get(each.node) == "precision":
                 self.precision = each
+            elif each.value is functools.reduce and isinstance(expr.node, ast.Call):
+                if not all(isinstance(e, ast.List | ast.Tuple) for e in expr.node.args[1:]):
+                    raise Unwritable  # Another call may pass a list of another length.
             elif not (each.is_literal or callable(each.value) or any(callee is one for one in _SHAPING)) or (
-                callable(each.value) and not (inspect.getmodule(each.value) or jax).__name__.startswith("jax")
+                callable(each.value) and not _is_jaxs(each.value)
             ):
                 raise Unwritable
         graph = operation.graph()
@@ -282,7 +303,8 @@ def _operand_axes(op: Op, axes: Axes, is_mean: bool) -> tuple[list[Axes], list[L
             return [_before_reshape(shape, axes)], []
         case "tile" if len(shape) == len(axes):
             pairs = zip(axes, shape, op.params["reps"], strict=True)
-            return [tuple(e if count == 1 else _split(e, count, size)[1] for e, size, count in pairs)], []
+            tiles = (e if n == 1 else None if size == 1 else _split(e, n, size)[1] for e, size, n in pairs)
+            return [tuple(tiles)], []
         case "slice" | "convert_element_type" | "copy" if _type(op.inputs[0]) == _type(op.outputs[0]):
             return [axes], []
     raise Unwritable
@@ -323,6 +345,28 @@ def _real(label: Label | None) -> Label:
     if label is None:
         raise Unwritable
     return label
+
+
+def _cast(expr: Expr) -> tuple[Expr, Expr] | None:
+    """Returns the array and the dtype of a conversion."""
+    if (call := expr.calls(jnp.astype, jnp.asarray, jnp.array)) and call.get("dtype"):
+        return call[0], call["dtype"]
+    parts = list(expr.parts())
+    return (parts[1], parts[0]) if len(parts) == 2 and isinstance(expr.callee, type(jnp.float32)) else None
+
+
+def _is_jaxs(function: object) -> bool:
+    """Only a library's function is read through its jaxpr, since the user's own may change."""
+    return str(getattr(function, "__module__", "")).partition(".")[0] in ("jax", "jaxlib", "numpy")
+
+
+def _picks_from_rows(expr: Expr) -> bool:
+    """Says whether it is `jax.vmap(lambda row, i: row[i])(rows, indices)`."""
+    mapped = isinstance(expr.node, ast.Call) and expr.part(expr.node.func).calls(jax.vmap)
+    match mapped[0].resolved.node if mapped and mapped.has_only(1) else None:
+        case ast.Lambda(ast.arguments(args=[row, index]), body):
+            return ast.unparse(body) == f"{row.arg}[{index.arg}]"
+    return False
 
 
 def _is_number(expr: Expr, number: int) -> bool:

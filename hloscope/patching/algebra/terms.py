@@ -23,8 +23,8 @@ class Label:
 Axes = tuple[Label | None, ...]
 """None is an axis of length 1 that is there to be broadcast."""
 
-Bounds = Literal["zeros", "clamps", "fills"]
-"""What an index that is out of range gives: as in `one_hot`, as in `x[i]`, or as in `jnp.take`."""
+Bounds = Literal["zeros", "clamps", "fills", "wraps"]
+"""What an index that is out of range gives: as in `one_hot`, `x[i]`, `jnp.take` or `zeros.at[i].set(1)`."""
 
 
 @dataclass(frozen=True, slots=True)

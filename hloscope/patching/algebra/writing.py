@@ -20,13 +20,14 @@ from hloscope.patching.algebra.terms import (
     labels_of,
     product_cost,
 )
-from hloscope.patching.code import Code, Part, bare, call, code, index_at, indexed, listed
+from hloscope.patching.code import Code, Part, bare, call, code, index_at, indexed, labelled, listed
 from hloscope.patching.expressions import Expr
 from hloscope.patching.files import Unwritable
 
 _MAX_FACTORS = 7
 _AS_ZEROS = bare('mode="fill", fill_value=0, wrap_negative_indices=False')
 """With these, an index that is out of range gives zeros, as it does in `one_hot`."""
+_FILLING = {"zeros": _AS_ZEROS, "wraps": bare('mode="fill", fill_value=0')}
 
 Operand = Tensor | OneHot
 Plan = tuple[float, Operand]
@@ -180,6 +181,16 @@ class Writer:
             yield is_swapped + sum(flips), Tensor(product, tuple(labels), jnp.result_type(a.type, b.type))
 
 
+def note_on(written: Code) -> str:
+    """Explains the keywords that a reviewer may wonder at."""
+    if not any(_AS_ZEROS.pieces[0] in each.pieces for each in written.walk()):
+        return ""
+    return (
+        "With these keywords an index that is out of range gives zeros, as it does in a one-hot product. "
+        "If yours never are, plain indexing will do."
+    )
+
+
 def _letters(labels: Sequence[Label]) -> dict[Label, str]:
     owners = {each.letter: each for each in reversed(labels) if each.letter}
     free = (each for each in "ijklmnpqrs" + string.ascii_uppercase if each not in owners)
@@ -229,7 +240,7 @@ def _reshaped(tensor: Tensor) -> Tensor:
     sizes: list[Part] = [code("{}.shape[{}]", tensor.code, number) for number in range(len(tensor.axes))]
     sizes[at : at + 1] = [each.length or -1 for each in parts]
     axes = (*tensor.axes[:at], *parts, *tensor.axes[at + 1 :])
-    return Tensor(code("{}.reshape({})", tensor.code, listed(sizes)), axes, tensor.type)
+    return Tensor(labelled(code("{}.reshape({})", tensor.code, listed(sizes)), "grouped"), axes, tensor.type)
 
 
 def _joined(tensor: Tensor, axes: Sequence[Label]) -> Tensor:
@@ -262,17 +273,22 @@ def _gathered(hot: OneHot, table: Tensor, kept: list[Label]) -> Tensor:
         if not set(rows) <= set(labels):
             raise Unwritable
         axes, at = tuple(None if each is hot.classes else each for each in labels), labels.index(hot.classes)
-        modes = {"zeros": [_AS_ZEROS], "clamps": [bare('mode="clip"')], "fills": []}[hot.bounds]
+        modes = [] if hot.bounds == "fills" else [_FILLING.get(hot.bounds) or bare('mode="clip"')]
         arguments: list[Part] = [table.along(labels), hot.index.along(axes), -1 if axes[-1] is None else at]
-        return Tensor(call("jnp.take_along_axis", *arguments, *modes), axes, table.type)
+        return Tensor(labelled(call("jnp.take_along_axis", *arguments, *modes), "picked"), axes, table.type)
     labels = labels[::-1] if labels[1:] == [hot.classes] else labels
     array, index, at = table.along(labels), hot.index.along(rows), labels.index(hot.classes)
     spellings = {
-        "zeros": code("{}.at[{}].get({})", array, index_at(at, len(labels), index), _AS_ZEROS),
+        **{
+            bounds: code("{}.at[{}].get({})", array, index_at(at, len(labels), index), modes)
+            for bounds, modes in _FILLING.items()
+        },
         "clamps": indexed(array, at, len(labels), index),
         "fills": call("jnp.take", array, index, axis=at),
     }
-    return Tensor(spellings[hot.bounds], (*labels[:at], *rows, *labels[at + 1 :]), table.type)
+    return Tensor(
+        labelled(spellings[hot.bounds], "picked"), (*labels[:at], *rows, *labels[at + 1 :]), table.type
+    )
 
 
 def _scattered(hot: OneHot, values: Tensor, kept: list[Label]) -> Tensor:
@@ -283,7 +299,8 @@ def _scattered(hot: OneHot, values: Tensor, kept: list[Label]) -> Tensor:
     data, index = values.along([*rows, *rest]), _in_range_or_dropped(hot)
     if rows[1:]:
         data, index = call("lax.collapse", data, 0, len(rows)), code("{}.ravel()", index)
-    return Tensor(call("jax.ops.segment_sum", data, index, hot.count), (hot.classes, *rest), values.type)
+    sums = labelled(call("jax.ops.segment_sum", data, index, hot.count), "sums")
+    return Tensor(sums, (hot.classes, *rest), values.type)
 
 
 def _counted(hots: Sequence[OneHot], kept: list[Label]) -> Tensor:
@@ -299,13 +316,16 @@ def _counted(hots: Sequence[OneHot], kept: list[Label]) -> Tensor:
     kind = jnp.result_type(int) if kind == jnp.bool_ else kind
     shape = code("({})", listed(each.count for each in hots)) if hots[1:] else hots[0].count
     zeros = call("jnp.zeros", shape, hots[0].dtype or _dtype_code(kind))
-    return Tensor(code("{}.at[{}].add(1, wrap_negative_indices=False)", zeros, indices), tuple(classes), kind)
+    counts = code("{}.at[{}].add(1, wrap_negative_indices=False)", zeros, indices)
+    return Tensor(labelled(counts, "counts"), tuple(classes), kind)
 
 
 def _in_range_or_dropped(hot: OneHot) -> Code:
     if hot.count is None:
         raise Unwritable
     index = hot.index.along(hot.index.labels)
+    if hot.bounds == "wraps":
+        return code("jnp.where({} < 0, {} + {}, {})", index, index, hot.count, index)
     return index if hot.bounds == "zeros" else code("jnp.arange({})[{}]", hot.count, index)
 
 

@@ -2,20 +2,33 @@
 
 import ast
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from hloscope.patching.code import Code, Part, call, code, code_of, indexed, listed, with_callee
+from hloscope.changes.change import Change
+from hloscope.patching.code import (
+    Code,
+    Part,
+    call,
+    code,
+    code_of,
+    indexed,
+    labelled,
+    listed,
+    named,
+    with_callee,
+)
 from hloscope.patching.edits import Edit
-from hloscope.patching.expressions import Expr
+from hloscope.patching.expressions import Arguments, Expr
 from hloscope.patching.files import Unwritable
 from hloscope.patching.idiom import Choice, Idiom, Scene, at_marks
 from hloscope.patching.idioms.fences import materialized, update_of
 from hloscope.patching.idioms.selections import items_of
+from hloscope.patching.marks import topic_of
 from hloscope.patching.operations import Operation
 from hloscope.patching.slicing import Slicer, at_index
 
@@ -37,12 +50,15 @@ def _raised(x: Any, exponent: Any) -> Any:
 
 
 def _power(expr: Expr) -> Iterator[Edit]:
-    if arguments := expr.calls(jnp.power, jnp.pow, jnp.float_power, lax.pow):
+    if arguments := expr.calls(jnp.power, jnp.pow, jnp.float_power, lax.pow, pow):
         base, exponent = arguments[0], arguments[1]
     elif isinstance(expr.node, ast.BinOp) and isinstance(expr.node.op, ast.Pow):
         base, exponent = expr.part(expr.node.left), expr.part(expr.node.right)
     else:
         return
+    written = exponent
+    if isinstance(exponent.callee, type(jnp.float32)) or exponent.calls(jnp.array, jnp.asarray):
+        exponent = [*exponent.parts()][1]  # It is a number that was given a dtype.
     counts = exponent.resolved.calls(jnp.arange, np.arange)
     if counts and counts.has_only(2, "dtype") and base.shape[-1:] == (1,):
         bounds = [each for name, each in counts.given.items() if name != "dtype"]
@@ -53,7 +69,7 @@ def _power(expr: Expr) -> Iterator[Edit]:
         n = unused_name(expr, "n", "power", "degree")
         powers = code(f"[{{}} ** {n} for {n} in {{}}]", base, call("range", *limits))
         yield Edit(expr, call("jnp.concatenate", powers, axis=-1))
-    elif not isinstance(exponent.value, float) or not base.is_array:
+    elif not isinstance(exponent.value, float if exponent is written else float | int) or not base.is_array:
         return
     elif any(isinstance(each, ast.Name) for each in ast.walk(exponent.node)):
         yield Edit(expr, call(_raised, base, exponent))
@@ -63,7 +79,7 @@ def _power(expr: Expr) -> Iterator[Edit]:
     elif expr.callee is lax.pow or expr.callee is jnp.float_power:
         yield Edit(expr, code("{} ** {}", base, int(exponent.value)))
     else:
-        yield Edit(expr, code_of(expr, {exponent.node: int(exponent.value)}))
+        yield Edit(expr, code_of(expr, {written.node: int(exponent.value)}))
 
 
 def _dot_in(dtype: str, expr: Expr) -> Iterator[Edit]:
@@ -116,18 +132,16 @@ def _precision(scene: Scene) -> Iterator[Choice]:
 
 
 def _short_sums(scene: Scene) -> Iterator[Choice]:
-    return (
-        functools.partial(_written_out, each) for each in scene.expressions if scene.reaches_mark(each, 4)
-    )
+    near = (each for each in scene.expressions if scene.reaches_mark(each, 4) or each.node in scene.feeding)
+    return (functools.partial(_written_out, each) for each in near)
 
 
 def _written_out(expr: Expr) -> Iterator[Edit]:
     """Each term is computed from one column of the operands, so the array of all terms is never built."""
     arguments = expr.calls(*_JOINS, jnp.linalg.norm)
-    if not arguments or not arguments.has_only(1, "axis") or not isinstance(arguments.literal("axis"), int):
+    if not arguments or not arguments.has_only(1, "axis") or (axis := _one_axis(arguments)) is None:
         return
     whole, i = arguments[0], unused_name(expr, "i", "d", "column")
-    axis = arguments.value("axis") % whole.rank
     if not 1 < whole.shape[axis] <= _SHORT:
         return
     leaves: list[tuple[Expr, int]] = []
@@ -139,7 +153,8 @@ def _written_out(expr: Expr) -> Iterator[Edit]:
 
     slicer = Slicer(type(pick)(take, None), lambda each: each.size >= whole.size)
     term, (leaf, at) = slicer.part_of(whole, axis), min(leaves, key=lambda each: len(each[0].text))
-    if not slicer.passed or any(each.size >= whole.size for each, _ in leaves):
+    # Under `vmap`, a vector stands for a table whose size cannot be seen here.
+    if not slicer.passed or (whole.rank > 1 and any(each.size >= whole.size for each, _ in leaves)):
         return
     is_last = at == leaf.rank - 1 and isinstance(leaf.node, ast.Subscript) and "None" in leaf.text
     count = code("{}.shape[{}]", *((next(leaf.parts()), -1) if is_last else (leaf, at)))
@@ -151,8 +166,53 @@ def _written_out(expr: Expr) -> Iterator[Edit]:
     else:
         total = code(template, term, count)
     total = code("{} / {}", total, count) if expr.callee is jnp.mean else total
+    total = labelled(total, "total")
     yield Edit(expr, total)
     yield Edit(expr, call(materialized, total))
+
+
+def _one_axis(reduction: Arguments) -> int | None:
+    axis, rank = reduction.literal("axis"), reduction[0].rank
+    return axis % rank if isinstance(axis, int) else 0 if axis is None and rank == 1 else None
+
+
+def _reduce_by_slices(join: Any, x: Any, axis: int) -> Any:
+    """Reduces an axis by joining slices, which XLA fuses with what makes them."""
+    if x.shape[axis] <= 16:
+        return functools.reduce(join, jnp.unstack(x, axis=axis))
+    *parts, rest = jnp.split(x, [x.shape[axis] // 8 * n for n in range(1, 9)], axis)
+    total = _reduce_by_slices(join, functools.reduce(join, parts), axis)
+    return functools.reduce(join, jnp.unstack(rest, axis=axis), total)
+
+
+def _by_slices(expr: Expr) -> Iterator[Edit]:
+    joins = _JOINS | {jnp.sum: "jnp.add", jnp.mean: "jnp.add", jnp.nanmin: "jnp.fmin", jnp.nanmax: "jnp.fmax"}
+    given = expr.calls(*joins)
+    if given and given.has_only(1, "axis", "keepdims") and given[0].has_type(jnp.float32):
+        if (axis := _one_axis(given)) is None or given[0].shape[axis] < 2:
+            return
+        whole, along = named(given[0], "terms"), given.get("axis") or 0
+        total = call(_reduce_by_slices, joins[expr.callee], whole, axis=along)
+        total = code("{} / {}.shape[{}]", total, whole, along) if expr.callee is jnp.mean else total
+        yield Edit(expr, call("jnp.expand_dims", total, along) if given.literal("keepdims") else total)
+
+
+def _small_matmul(a: Any, b: Any) -> Any:
+    """Returns `a @ b` as a sum of products, which XLA fuses with its neighbours."""
+    if b.ndim == 1:
+        return sum(a[..., k] * b[k] for k in range(len(b)))
+    if a.ndim == 1:
+        return sum(a[k] * b[..., k, :] for k in range(len(a)))
+    return sum(a[..., :, k, None] * b[..., None, k, :] for k in range(a.shape[-1]))
+
+
+def _as_sums(expr: Expr) -> Iterator[Edit]:
+    given = expr.calls(jnp.matmul, jnp.dot)
+    is_operator = isinstance(expr.node, ast.BinOp) and isinstance(expr.node.op, ast.MatMult)
+    if is_operator or (given and given.has_only(2)):
+        a, b = (given[0], given[1]) if given else expr.parts()
+        if a.rank and 0 < b.rank <= (2 if expr.callee is jnp.dot else b.rank) and a.shape[-1] <= 2 * _SHORT:
+            yield Edit(expr, call(_small_matmul, a, b))
 
 
 def _interleaved(expr: Expr) -> Iterator[Edit]:
@@ -190,9 +250,12 @@ def _longest_first(scene: Scene) -> Iterator[Choice]:
 
 def unused_name(expr: Expr, *names: str) -> str:
     """Returns the first of the names that would hide no variable in this function."""
-    outermost = [expr.node, *expr.file.ancestors(expr.node)][-2]
-    used = {each.id for each in ast.walk(outermost) if isinstance(each, ast.Name)}
+    used = expr.file.names_around(expr.node)
     return next((each for each in names if each not in used), f"{names[-1]}_")
+
+
+def _has_other_rewrites(changes: Sequence[Change]) -> bool:
+    return len({*map(topic_of, changes)}) > 1
 
 
 POWERS = Idiom("powers", ["power-as-multiplies"], at_marks(_power))
@@ -202,4 +265,6 @@ PRECISION = Idiom("precision", ["dot-precision"], _precision)
 SHORT_SUMS = Idiom(
     "short sums", ["unroll-reduce", "reduce-in-blocks", "long-axis-last", "reduce-as-slices"], _short_sums
 )
+BY_SLICES = Idiom("sums of slices", ["reduce-as-slices"], at_marks(_by_slices), _has_other_rewrites)
+SMALL_PRODUCTS = Idiom("small products", ["dot-as-sums"], at_marks(_as_sums))
 INTERLEAVING = Idiom("interleaving", ["scatter-as-interleave"], _longest_first)

@@ -36,8 +36,32 @@ def _convolve_by_fft(x: Any, kernel: Any, mode: str = "full") -> Any:
     n, m = len(x), len(kernel)
     period = 1 << (n + m - 2).bit_length()
     full = jnp.fft.irfft(jnp.fft.rfft(x, period) * jnp.fft.rfft(kernel, period), period)
-    start, length = {"full": (0, n + m - 1), "same": ((m - 1) // 2, n), "valid": (m - 1, n - m + 1)}[mode]
-    return full[start : start + length]
+    length = {"full": n + m - 1, "same": n, "valid": n - m + 1}[mode]
+    return full[(n + m - 1 - length) // 2 :][:length]
+
+
+def _conv_by_fft(
+    x: Any,
+    kernel: Any,
+    window_strides: Any,
+    padding: Any,
+    dimension_numbers: Any = None,
+    feature_group_count: int = 1,
+) -> Any:
+    """Convolves along one axis with a long kernel, as a product of spectra."""
+    axes = lax.conv_dimension_numbers(x.shape, kernel.shape, dimension_numbers)
+    x, kernel = x.transpose(axes.lhs_spec), kernel.transpose(axes.rhs_spec)
+    inputs, taps = kernel.shape[1:]
+    if isinstance(padding, str):
+        padding = lax.padtype_to_pads(x.shape[2:], [taps], window_strides, padding)
+    x = jnp.pad(x, [(0, 0), (0, 0), *padding])
+    batch, _, length = x.shape
+    period = 1 << (length - 1).bit_length()
+    x = jnp.fft.rfft(x.reshape(batch, feature_group_count, 1, inputs, length), period)
+    kernel = jnp.fft.rfft(kernel.reshape(feature_group_count, -1, inputs, taps), period)
+    y = jnp.fft.irfft(lax.collapse((x * kernel.conj()).sum(3), 1, 3), period)
+    y = y[..., : length - taps + 1 : window_strides[0]]
+    return y.transpose(np.argsort(axes.out_spec))
 
 
 def _depthwise_conv(x: Any, kernel: Any, padding: Any) -> Any:
@@ -147,8 +171,11 @@ def _shifts(expr: Expr) -> Iterator[Edit]:
 
 
 def _fft(expr: Expr) -> Iterator[Edit]:
-    x, kernel, mode = _filter(expr, as_correlation=False)
     note = "With an FFT, each output's error follows the largest output, and one NaN spreads to all."
+    if expr.calls(*_GENERAL) and expr.rank == 3:
+        yield Edit(expr, _general(expr, _conv_by_fft, "dimension_numbers", "feature_group_count"), note=note)
+        return
+    x, kernel, mode = _filter(expr, as_correlation=False)
     yield Edit(expr, call("jax.scipy.signal.fftconvolve", x, kernel, **mode), note=note)
     if x.rank == 1:
         yield Edit(expr, call(_convolve_by_fft, x, kernel, **mode), note=note)

@@ -167,14 +167,15 @@ def _unrolled(scene: Scene) -> Iterator[Choice]:
 
 def _selects(expr: Expr) -> Iterator[Edit]:
     """Under `vmap` every branch runs in any case, and JAX copies what the branches read for each row."""
-    if (given := expr.calls(lax.cond)) and expr.is_array and isinstance(expr.node, ast.Call):
-        operands = ast.Call(expr.node.func, expr.node.args[3:], [])
-        if len(expr.node.args) >= 3 and not expr.node.keywords:
-            sides = (
-                given[n].applied(operands, expr) or call(given[n], *map(expr.part, operands.args))
-                for n in (1, 2)
-            )
+    if given := expr.calls(lax.cond):
+        values = [*given.given.get("operands", ()), *filter(None, [given.get("operand")])]
+        operands = ast.Call(given[1].node, [each.node for each in values], [])
+        sides = [given[n].applied(operands, expr) or call(given[n], *values) for n in (1, 2)]
+        if expr.is_array:
             yield Edit(expr, call("jnp.where", given[0], *sides), is_final=False)
+        else:
+            select = call("functools.partial", "jnp.where", given[0])
+            yield Edit(expr, call("jax.tree.map", select, *sides), is_final=False)
     elif (given := expr.calls(lax.switch)) and expr.is_array and not given.get("operand"):
         branch, arguments = unused_name(expr, "branch", "each"), given.given.get("operands", ())
         results = code(f"*({branch}({{}}) for {branch} in {{}})", listed(arguments), given[1])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hloscope.patching.algebra.reading import Reader
 from hloscope.patching.algebra.terms import Label, Product, Tensor
-from hloscope.patching.algebra.writing import Writer
+from hloscope.patching.algebra.writing import Writer, note_on
 from hloscope.patching.edits import Edit
 from hloscope.patching.expressions import Expr
 from hloscope.patching.files import Unwritable
@@ -63,7 +63,8 @@ def _written(
         case [Product([Tensor()], ())]:
             raise Unwritable
     writer = Writer(reader.precision, prefers_einsum=prefers_einsum)
-    return reader, writer, Edit(root, writer.write(terms, axes, root), is_final=False)
+    written = writer.write(terms, axes, root)
+    return reader, writer, Edit(root, written, note=note_on(written), is_final=False)
 
 
 IDIOM = Idiom("products", ALGEBRA, find)

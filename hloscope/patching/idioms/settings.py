@@ -208,5 +208,10 @@ def _has_other_changes(changes: Sequence[Change]) -> bool:
 DONATION = Idiom("donation", [Donate.KEY], _donation, goes_last=True)
 OPTIONS = Idiom("options", [Options.KEY], _options, _has_other_changes, goes_last=True)
 STAND_INS = Idiom(
-    "options in place of rewrites", [*_STAND_INS, MEMORY], _stand_ins, lambda _: True, goes_last=True
+    "options in place of rewrites",
+    [*_STAND_INS, MEMORY],
+    _stand_ins,
+    lambda _: True,
+    goes_last=True,
+    least_gain=1.5,
 )

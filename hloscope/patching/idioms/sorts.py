@@ -17,6 +17,10 @@ from hloscope.patching.files import Unwritable
 from hloscope.patching.idiom import Choice, Idiom, Scene, at_marks
 from hloscope.patching.idioms.selections import items_of, with_items
 
+_Index = Expr | tuple[Expr | None, Expr | None, Expr | None]
+"""One position, or the start, the stop and the step of a slice."""
+
+_TAKERS = (jnp.take, lax.index_in_dim, lax.slice_in_dim)
 _NETWORK, _COUNTING = 32, 64
 _NAN = "top_k takes a NaN whose sign bit is set for the smallest value, where a sort puts every NaN last."
 
@@ -60,9 +64,19 @@ def _short_median(x: Any, axis: int, keepdims: bool = False) -> Any:
     for sweep in range(len(values)):
         for i in range(sweep % 2, len(values) - 1, 2):
             a, b = values[i : i + 2]
-            values[i : i + 2] = jnp.minimum(a, b), jnp.maximum(a, b)
+            values[i : i + 2] = jnp.where(a < b, a, b), jnp.where(a < b, b, a)
     median = (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2
+    for each in jnp.unstack(x, axis=axis):
+        median = jnp.where(jnp.isnan(each), jnp.nan, median)
     return jnp.expand_dims(median, axis) if keepdims else median
+
+
+def _short_quantile(x: Any, q: float, axis: int, keepdims: bool = False) -> Any:
+    """Returns a quantile of a short axis, in all rows at once."""
+    values, rank = _ordered_slices(x, axis), q * (x.shape[axis] - 1)
+    result = values[int(rank)] * (1 - rank % 1) + values[math.ceil(rank)] * (rank % 1)
+    result = jnp.where(jnp.isnan(values[-1]), jnp.nan, result)
+    return jnp.expand_dims(result, axis) if keepdims else result
 
 
 def _ranked_argsort(x: Any, axis: int = -1) -> Any:
@@ -71,8 +85,10 @@ def _ranked_argsort(x: Any, axis: int = -1) -> Any:
     places = jnp.arange(len(x)).reshape(-1, *[1] * (x.ndim - 1))
     ranks = jnp.zeros(x.shape, int)
     for i, other in enumerate(x):
-        ranks += jnp.where(i < places, (other <= x) | (x != x), ~(x <= other) & (other == other))
-    return jnp.moveaxis(sum(i * (rank == places) for i, rank in enumerate(ranks)), 0, axis)
+        is_less = ~(x <= other) & (other == other)  # NaNs go last.
+        ranks += jnp.where(i < places, (other <= x) | (x != x), is_less)
+    order = sum(i * (rank == places) for i, rank in enumerate(ranks))
+    return jnp.moveaxis(order, 0, axis)
 
 
 def _outer_quantile(x: Any, q: float, axis: int | None = None, keepdims: bool = False) -> Any:
@@ -91,7 +107,8 @@ def _outer_quantile(x: Any, q: float, axis: int | None = None, keepdims: bool = 
 def _value_at_rank(x: Any, rank: int, axis: int) -> Any:
     """Returns what a sort of float32 would put at a position, found bit by bit."""
     bits = x.view(jnp.uint32)
-    keys = jnp.where(bits >> 31, ~bits, bits | jnp.uint32(1 << 31))  # These order as the floats do.
+    # These keys have the order of the floats.
+    keys = jnp.where(bits >> 31, ~bits, bits | jnp.uint32(1 << 31))
 
     def refine(step: Any, known: Any) -> Any:
         guess = known | jnp.uint32(1 << 31) >> jnp.uint32(step)
@@ -164,13 +181,37 @@ def _operand_of_minus(expr: Expr) -> Expr | None:
 
 def _ends(scene: Scene) -> Iterator[Choice]:
     for each in scene.expressions:
-        if isinstance(each.node, ast.Subscript) and scene.reaches_mark(each):
+        if (isinstance(each.node, ast.Subscript) or each.calls(*_TAKERS)) and scene.reaches_mark(each):
             yield functools.partial(_end_of, scene, each)
 
 
-def _end_of(scene: Scene, root: Expr) -> Iterator[Edit]:
+def _selection(root: Expr) -> tuple[_Sort, _Index, dict[int, Expr]]:
+    """Returns the sort that an expression reads, what it takes along that axis, and along the others."""
+    if given := root.calls(*_TAKERS):
+        sort, is_slice = _sort_of(given[0]), root.callee is lax.slice_in_dim
+        if (
+            not given.has_only(2, "limit_index", "axis", "keepdims")
+            or (root.rank == given[0].rank) != is_slice
+        ):
+            raise Unwritable
+        if (given.literal("axis") if given[0].rank > 1 else 0) not in (sort.axis, sort.axis - given[0].rank):
+            raise Unwritable
+        lower, upper = (None if given[n].value is None else given[n] for n in (1, 1 + is_slice))
+        return sort, (lower, upper, None) if is_slice else given[1], {}
     items, sort = items_of(root), _sort_of(next(root.parts()))
-    if not scene.marks_on(sort.call) or (item := items.pop(sort.axis, None)) is None:
+    if (item := items.pop(sort.axis, None)) is None:
+        raise Unwritable
+    if not isinstance(item.node, ast.Slice):
+        return sort, item, items
+    lower, upper, step = (
+        each and item.part(each) for each in (item.node.lower, item.node.upper, item.node.step)
+    )
+    return sort, (lower, upper, step), items
+
+
+def _end_of(scene: Scene, root: Expr) -> Iterator[Edit]:
+    sort, item, items = _selection(root)
+    if not scene.marks_on(sort.call):
         return
     reader, inner = root, root.node
     if (parent := root.parent) and parent.calls(jnp.mean, jnp.sum):
@@ -187,15 +228,13 @@ def _end_of(scene: Scene, root: Expr) -> Iterator[Edit]:
         new = with_items(code("-{}", found) if is_turned else found, others)
         return Edit(minus or root, code_of(reader, {inner: new}) if minus else new, note=note, is_final=False)
 
-    is_tail, count, then, is_backwards = _reading(item)
+    is_tail, count, then, is_backwards = _reading(item, sort)
     sort = sort.reversed() if is_tail else sort
-    others: dict[int, Part] = {
-        n - (n > sort.axis and not isinstance(item.value, slice)): e for n, e in items.items()
-    }
+    others: dict[int, Part] = {n - (n > sort.axis and isinstance(item, Expr)): e for n, e in items.items()}
     wants_largest = sort.is_descending != sort.negates_keys
     is_negative = sort.negates_keys != sort.negates_result and not sort.gives_indices
     rank, note = sort.keys.rank, _NAN if sort.keys.has_type(jnp.inexact) else ""
-    if count == 1 and not isinstance(item.value, slice):
+    if count == 1 and isinstance(item, Expr):
         yield from (edit(each, is_negative) for each in _extremes(sort, wants_largest))
     for top in _tops(sort, count, wants_largest):
         top = indexed(top, sort.axis, rank, "::-1") if is_tail != is_backwards and then != "-1" else top
@@ -203,17 +242,20 @@ def _end_of(scene: Scene, root: Expr) -> Iterator[Edit]:
         yield edit(top, not sort.gives_indices and is_negative == wants_largest, note)
 
 
-def _reading(item: Expr) -> tuple[bool, Part, Part, bool]:
+def _reading(item: _Index, sort: _Sort) -> tuple[bool, Part, Part, bool]:
     """Returns whether an index reads the far end, how many values from that end, and which of those.
 
     The last result says whether it reads them in the opposite order to the sort's.
     """
-    if isinstance(item.value, int):
-        if item.value < 0:
-            return True, _minus(item), "-1", False
+    length = sort.keys.shape[sort.axis]
+    if isinstance(item, Expr) and isinstance(item.value, int):
+        if item.value < 0 or item.value > length / 2:
+            return True, _from_end(item, sort), "-1", False
         return False, item.value + 1 if item.is_literal else code("{} + 1", item), "-1", False
-    if isinstance(item.node, ast.Slice):
-        lower, upper, step = (e and item.part(e) for e in (item.node.lower, item.node.upper, item.node.step))
+    if isinstance(item, tuple):
+        lower, upper, step = item
+        if not step and lower and lower.value > length / 2 and not upper:
+            return True, _from_end(lower, sort), None, False
         if not step and upper and upper.value > 0 and (not lower or lower.value >= 0):
             return False, upper, bare("{}:", lower) if lower and lower.text != "0" else None, False
         if not step and lower and lower.value < 0 and (not upper or upper.value < 0):
@@ -221,6 +263,18 @@ def _reading(item: Expr) -> tuple[bool, Part, Part, bool]:
         if step and step.text == "-1" and not lower and upper and upper.value < -1:
             return True, -upper.value - 1 if upper.is_literal else code("{} - 1", _minus(upper)), None, True
     raise Unwritable
+
+
+def _from_end(position: Expr, sort: _Sort) -> Part:
+    """Returns how many values there are from a position to the end."""
+    match position.node:
+        case _ if position.value < 0:
+            return _minus(position)
+        case ast.BinOp(left, ast.Sub(), right) if position.part(left).value == sort.keys.shape[sort.axis]:
+            count = position.part(right)
+            if not position.part(left).is_literal:
+                return count.value if isinstance(right, ast.Constant) else count
+    return code("{}.shape[{}] - {}", sort.keys, sort.axis, position)
 
 
 def _minus(expr: Expr) -> Part:
@@ -275,6 +329,8 @@ def _whole(expr: Expr) -> Iterator[Edit]:
         if q and expr.callee is jnp.percentile:
             share, position = share / 100, code("{} / 100", q)
         settings = {name: given.get(name) for name in ("axis", "keepdims")}
+        if q and axis is not None and length <= _NETWORK:
+            yield Edit(expr, call(_short_quantile, x, position, **settings))
         if min(share, 1 - share) < 0.1:
             yield Edit(expr, call(_outer_quantile, x, position, **settings))
         if x.value.dtype == jnp.float32:

@@ -44,9 +44,8 @@ def _long_cumsum(x: Any, axis: int = 0, block: int = 1024) -> Any:
     """Returns the running sum in one pass, in blocks so that it does not drift."""
     rows = jnp.moveaxis(x, axis, 0)
     padded = jnp.pad(rows, [(0, -len(rows) % block)] + [(0, 0)] * (x.ndim - 1))
-    within = lax.map(
-        lambda part: _accumulate(jnp.add, part, start=0), padded.reshape(-1, block, *rows.shape[1:])
-    )
+    blocks = padded.reshape(-1, block, *rows.shape[1:])
+    within = lax.map(lambda part: _accumulate(jnp.add, part, start=0), blocks)
     before = jnp.cumulative_sum(within[:-1, -1:], axis=0, include_initial=True)
     return jnp.moveaxis(lax.collapse(within + before, 0, 2)[: len(rows)], 0, axis)
 
@@ -94,6 +93,17 @@ def _window(expr: Expr) -> Iterator[Edit]:
         yield Edit(expr, result)
 
 
+def _max_of_tiles(x: Any, window: Any) -> Any:
+    """Max-pools windows that do not overlap, with a gradient made of selects."""
+    x = lax.slice(x, [0] * x.ndim, np.array(x.shape) // window * window)
+    for axis in reversed(range(x.ndim)):
+        tiles = x.reshape(*x.shape[:axis], -1, window[axis], *x.shape[axis + 1 :])
+        x, *rest = jnp.unstack(tiles, axis=axis + 1)
+        for tap in rest:
+            x = jnp.where((x >= tap) | jnp.isnan(x), x, tap)  # The first wins a tie.
+    return x
+
+
 def _tiled_pool(x: Any, start: Any, join: Any, window: Any, strides: Any, padding: Any) -> Any:
     """Pools windows that do not overlap, with a gradient made of selects."""
     assert tuple(window) == tuple(strides)
@@ -125,7 +135,7 @@ def _tiled_pool(x: Any, start: Any, join: Any, window: Any, strides: Any, paddin
 
 
 def _shifted_pool(x: Any, start: Any, join: Any, window: Any, strides: Any, padding: Any) -> Any:
-    """Takes a max or min pool with selects, so that its gradient is made of them too."""
+    """Pools with selects, so that its gradient is made of them too."""
     if isinstance(padding, str):
         padding = lax.padtype_to_pads(x.shape, window, strides, padding)
     x = jnp.pad(x, padding, constant_values=start)
@@ -139,10 +149,19 @@ def _shifted_pool(x: Any, start: Any, join: Any, window: Any, strides: Any, padd
 
 def _pool(expr: Expr) -> Iterator[Edit]:
     if (given := expr.calls(lax.reduce_window)) and given.has_only(6) and given[0].is_array:
-        is_tiled = tuple(given[3].value) == tuple(given.value("window_strides") or ())
-        yield from (Edit(expr, _drop_in(expr, each)) for each in [_tiled_pool, _shifted_pool][not is_tiled :])
+        strides, padding = given.get("window_strides"), given.get("padding")
+        is_tiled = strides is not None and tuple(given[3].value) == tuple(strides.value or ())
+        is_valid = padding is None or (padding.is_literal and padding.value == "VALID")
+        is_always_tiled = strides and ast.dump(given[3].resolved.node) == ast.dump(strides.resolved.node)
+        if is_always_tiled and is_valid and given[2].value is lax.max:
+            yield Edit(expr, call(_max_of_tiles, given[0], given[3]))
+        yield from (Edit(expr, _drop_in(expr, each)) for each in [_shifted_pool, _tiled_pool][: 1 + is_tiled])
     elif (parts := _flax_pool(expr)) and parts[1] != 0:
-        yield from (Edit(expr, call(each, *parts)) for each in [_tiled_pool, _shifted_pool])
+        x, _, join, window, steps, edges = parts
+        if (join, steps, edges) == ("lax.max", window, '"VALID"'):
+            yield Edit(expr, call(_max_of_tiles, x, window))
+        helpers = [_shifted_pool, _tiled_pool][: 1 + (window == steps)]
+        yield from (Edit(expr, call(each, *parts)) for each in helpers)
 
 
 def _drop_in(expr: Expr, helper: Any) -> Any:
