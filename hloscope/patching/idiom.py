@@ -1,6 +1,6 @@
 """What an idiom is: a way to write some kinds of change as Python.
 
-To give a rewrite or a kind of change a patch, add a file to `idioms/` with an `IDIOM`. It need only offer
+To give a rewrite or a kind of change a patch, add a file to `idioms/` with an `Idiom`. It need only offer
 edits that are likely to be right, since each patch is checked. But it must not build on a value that another
 call may change: pass the user's own expression on, or use `Arguments.literal`.
 """

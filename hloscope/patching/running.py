@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import functools
 import gc
 import itertools
 import warnings
@@ -11,8 +10,7 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
-import jax
-
+from hloscope._compat import compiling
 from hloscope.ir.source import short_path
 from hloscope.patching.files import PythonFile, Unwritable, parse
 from hloscope.patching.scopes import FUNCTIONS
@@ -74,7 +72,7 @@ class LiveCode:
                 if recording or file is not self._files[name]:
                     self._add_definitions(file, stack)
                     self._lend(file, recording, stack)
-            stack.enter_context(_cache_key()(next(_fresh)))
+            stack.enter_context(compiling.tracing_afresh())
             yield
 
     def _add_definitions(self, file: PythonFile, stack: contextlib.ExitStack) -> None:
@@ -110,12 +108,6 @@ class LiveCode:
             if key in codes and codes[key].co_freevars == function.__code__.co_freevars:
                 stack.callback(setattr, function, "__code__", function.__code__)
                 function.__code__ = codes[key]
-
-
-@functools.cache
-def _cache_key() -> Any:
-    """A value that is a part of the key of each of JAX's caches."""
-    return jax.make_user_context()
 
 
 def _compiled(

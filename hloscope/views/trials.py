@@ -106,7 +106,7 @@ def trial_view(outcome: Outcome, index: int) -> TrialView:
         curve=curve_of(outcome),
         memory_limit=outcome.memory_limit,
         is_patchable=not outcome.why_no_patch,
-        patch=outcome.patch and _patch_view(outcome.patch),
+        patch=_patch_view(outcome.patch) if outcome.patch else None,
     )
 
 

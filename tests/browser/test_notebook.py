@@ -100,7 +100,6 @@ def copy_the_patched_cell(app, page):
     app.press("Copy the new cell")
     expect(app.pane("Patch")).to_contain_text("Copied")
     copied = page.evaluate("navigator.clipboard.readText()")
-    page.screenshot(path="/tmp/patch-widget.png")
     assert copied.rstrip() == CHAIN.replace("a @ b @ v", "a @ (b @ v)")
 
 

@@ -69,12 +69,12 @@ def test_an_expression_does_not_move_past_an_assignment_to_its_variable():
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("@jax.jit\ndef f(x):\n    return x + 1\n", "@functools.partial(jax.jit, donate_argnums=0, "),
+        ("@jax.jit\ndef f(x):\n    return x + 1\n", "@functools.partial(\n    jax.jit, donate_argnums=0, "),
         ("f = jax.jit(\n    lambda x: x + 1,\n)\n", "    donate_argnums=0,\n    compiler_options={"),
     ],
 )
 def test_donation_and_options_become_keywords_of_the_users_jit(old, new):
     text = patched(f"import jax\n\n{old}", CHAIN[:1], Donate(0), Options(xla_cpu_enable_fast_min_max=True))
-    assert new in " ".join(text.split()).replace("( ", "(") or new in text
+    assert new in text
     assert '{"xla_cpu_enable_fast_min_max": True}' in text
     assert loaded(text).lower(CHAIN[0]).args_info[0][0].donated

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import hloscope
+from benchmarks.cases.case import arguments
+from tests.patching.programs import loaded
 
 
 @pytest.fixture
@@ -24,6 +26,7 @@ async def test_a_findings_fix_is_timed_diffed_and_saved(browse):
         await user.press("4", "r")
         ((outcome, _),) = user.app.compilation.trials
         assert outcome.timing and f"1 {outcome.verdict} " in user.screen and "reorder-dots" in user.row
+        assert "changed = recipe(f)" in "".join(user.app.main.page.as_text())
         await user.press("enter")
         assert "original ›" in user.screen and "trial 1 ›" in user.screen and "dot" in user.screen
         await user.press("8", "E")
@@ -33,6 +36,20 @@ async def test_a_findings_fix_is_timed_diffed_and_saved(browse):
     async with browse("jit_chain.hloscope") as user:
         await user.press("8")
         assert "reorder-dots" in user.row and "measured" in user.screen
+
+
+@pytest.mark.jax
+async def test_the_patch_of_a_saved_session_is_shown_and_exported(browse):
+    session = hloscope.capture(loaded("f = lambda a, v: a @ a @ v\n"), *arguments((400, 400), (400,))())
+    patch = session.apply(hloscope.Rewrite("reorder-dots")).patch
+    session.save("f.hloscope")
+    async with browse("f.hloscope", size=(120, 40)) as user:
+        await user.press("8")
+        assert "+f = lambda a, v: a @ (a @ v)" in user.screen and "of the recipe's speedup" in user.screen
+        await user.press("E")
+        await user.enter("patch")
+        await user.press("enter")
+    assert next(Path().glob("*.patch")).read_text() == patch
 
 
 @pytest.mark.jax

@@ -78,7 +78,7 @@ def command(
         if not stablehlo:
             trial.recipe.save(recipe := output if is_recipe and output else f"{name}.recipe.json")
     patch = make_patch(trial) if is_function and outcome.changes and not no_patch else None
-    file = patch and write_patch(patch, re.sub(r"(\.recipe)?\.json$", "", str(recipe)) + ".patch")
+    file = write_patch(patch, re.sub(r"(\.recipe)?\.json$", "", str(recipe)) + ".patch") if patch else None
     if as_json:
         files = {"recipe": recipe, "stablehlo": stablehlo} | patch_as_json(patch, file)
         print_json(outcome_as_json(outcome) | search_as_json(outcome) | files)

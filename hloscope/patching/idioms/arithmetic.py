@@ -40,6 +40,12 @@ _JOINS: dict[Any, str] = {
     jnp.min: "jnp.minimum",
     jnp.prod: "jnp.multiply",
 }
+_FOLDS: dict[Any, str] = {
+    **_JOINS,
+    **dict.fromkeys([jnp.sum, jnp.mean], "jnp.add"),
+    jnp.nanmin: "jnp.fmin",
+    jnp.nanmax: "jnp.fmax",
+}
 
 
 def _raised(x: Any, exponent: Any) -> Any:
@@ -186,13 +192,12 @@ def _reduce_by_slices(join: Any, x: Any, axis: int) -> Any:
 
 
 def _by_slices(expr: Expr) -> Iterator[Edit]:
-    joins = _JOINS | {jnp.sum: "jnp.add", jnp.mean: "jnp.add", jnp.nanmin: "jnp.fmin", jnp.nanmax: "jnp.fmax"}
-    given = expr.calls(*joins)
+    given = expr.calls(*_FOLDS)
     if given and given.has_only(1, "axis", "keepdims") and given[0].has_type(jnp.float32):
         if (axis := _one_axis(given)) is None or given[0].shape[axis] < 2:
             return
         whole, along = named(given[0], "terms"), given.get("axis") or 0
-        total = call(_reduce_by_slices, joins[expr.callee], whole, axis=along)
+        total = call(_reduce_by_slices, _FOLDS[expr.callee], whole, axis=along)
         total = code("{} / {}.shape[{}]", total, whole, along) if expr.callee is jnp.mean else total
         yield Edit(expr, call("jnp.expand_dims", total, along) if given.literal("keepdims") else total)
 

@@ -204,7 +204,7 @@ def _selection(root: Expr) -> tuple[_Sort, _Index, dict[int, Expr]]:
     if not isinstance(item.node, ast.Slice):
         return sort, item, items
     lower, upper, step = (
-        each and item.part(each) for each in (item.node.lower, item.node.upper, item.node.step)
+        item.part(each) if each else None for each in (item.node.lower, item.node.upper, item.node.step)
     )
     return sort, (lower, upper, step), items
 
