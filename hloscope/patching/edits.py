@@ -38,6 +38,9 @@ class Edit:
     before: Code | None = None
     """A statement to put before the target's, or a decorator for a target that is a function."""
     enclosure: Enclosure | None = None
+    definition: Sequence[str] = ()
+    """For a target that is a `for` loop, whose body becomes a function: its header, its first statements,
+    and what it returns. The code is then the statement that follows it."""
     note: str = ""
     """What a reviewer should know, and the text does not show."""
     is_final: bool = True
@@ -95,7 +98,11 @@ class _Writer:
             if isinstance(target.node, ast.expr):  # It is a function's definition if that gets a decorator.
                 self._targets[target.node] = code
             waiting += [pair for each in code.walk() for pair in each.also]
-        extra = [edit.before, edit.enclosure and edit.enclosure.result]
+        extra = [
+            edit.before,
+            edit.enclosure and edit.enclosure.result,
+            edit.code if edit.definition else None,
+        ]
         self._codes = [*self._targets.items(), *((edit.target.node, each) for each in extra if each)]
         self._dead = self._dead_statements()
 
@@ -110,6 +117,9 @@ class _Writer:
         if edit.enclosure:
             changes += self._enclosed(edit.enclosure, statement)
             replaced += map(file.span, edit.enclosure.statements)
+        if isinstance(statement, ast.For) and edit.definition:
+            changes += self._as_function(statement)
+            replaced.append(changes[-1][0])
         if edit.before:
             changes.append(self._inserted(self._speller.text(edit.before), edit.target.node))
         changes += [self._replacement(*each) for each in self._targets.items()]
@@ -183,6 +193,30 @@ class _Writer:
         above = changed(file.text[:at], [(each, "") for each in spans]).replace("\r", "")
         gap = "" if above.endswith((":\n", "\n\n")) else "\n"
         return [*((each, "") for each in spans), ((at, at), f"{gap}{''.join(lines)}\n")]
+
+    def _as_function(self, loop: ast.For) -> list[tuple[Span, str]]:
+        file, (header, *firsts, result), last = self._file, self._edit.definition, loop.body[-1]
+        indent, inner = file.indent_of(loop), file.indent_of(last)
+        start, end = file.with_comments(loop), file.whole_lines(loop)[1]
+        gap = "" if file.text[:start].replace("\r", "").endswith((":\n", "\n\n")) else "\n"
+        colon, body = file.text.index(":", file.span(loop.iter)[1]), file.with_comments(loop.body[0])
+        changes = [((start, start), gap), ((file.span(loop)[0], colon + 1), header)]
+        changes.append(((body, body), "".join(f"{inner}{each}\n" for each in firsts)))
+        ending = "" if file.text[:end].endswith("\n") else "\n"
+        match last:
+            case ast.Assign([ast.Name(name) as target]) if result.removesuffix(", None") == name:
+                at = file.text.index("=", file.span(target)[1])
+                changes.append(((file.span(last)[0], at + 1), "return" + " " * (file.text[at + 1] != " ")))
+                changes.append(((file.span(last)[1],) * 2, result.removeprefix(name)))
+            case _:
+                ending += f"{inner}return {result}\n"
+        lines = []
+        for part in (each for each in self._edit.code.walk() if each.label):
+            text, name = self._speller.text(part), self._speller.new_variable(part.label, loop)
+            self._speller.variables[part] = name
+            lines.append(f"{name} = {text}")
+        lines.append(self._speller.text(self._edit.code))
+        return [*changes, ((end, end), f"{ending}\n" + "".join(f"{indent}{each}\n" for each in lines))]
 
     def _kept(self) -> Iterator[tuple[ast.expr, Code, Kept]]:
         for target, code in self._codes:

@@ -82,6 +82,11 @@ class Expr:
     def has_type(self, kind: Any) -> bool:
         return self.is_array and bool(jax.numpy.issubdtype(self.value.dtype, kind))
 
+    def unused_name(self, *names: str) -> str:
+        """Returns the first of the names that would hide no variable in this function."""
+        used = self.file.names_around(self.node)
+        return next((each for each in names if each not in used), f"{names[-1]}_")
+
     def part(self, node: ast.expr) -> "Expr":
         """Returns another expression, as it was last evaluated before this one was done."""
         seen = self.recording.values.get(node, [])

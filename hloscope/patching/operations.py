@@ -129,6 +129,21 @@ def is_stateful(value: object) -> bool:
     return any(each.__module__.startswith(_STATEFUL) for each in kinds)
 
 
+def can_be_enclosed(expr: Expr, nodes: Sequence[ast.AST]) -> bool:
+    """Says whether code near an expression would mean the same in a function that JAX transforms."""
+    within = [each for node in nodes for each in ast.walk(node)]
+    values = (value for each in within for _, value in expr.recording.values.get(each, [])[:1])
+    return not any(map(_escapes, within)) and not any(map(is_stateful, values))
+
+
+def _escapes(node: ast.AST) -> bool:
+    """Says whether it jumps, or may leave a value where a caller finds it."""
+    if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+        return True
+    is_mutator = isinstance(node, ast.Attribute) and node.attr in ("append", "extend", "update", "sow")
+    return is_mutator or isinstance(node, ast.Return | ast.Yield | ast.Break | ast.Continue)
+
+
 def values_in(expr: Expr, nodes: Sequence[ast.AST]) -> Mapping[str, Expr]:
     """Returns the first use of each variable that some statements and expressions read."""
     names: Iterator[ast.Name] = (name for node in nodes for name in expr.scopes.free_names(node))

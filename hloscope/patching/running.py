@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import gc
 import itertools
 import warnings
 from collections import defaultdict
@@ -10,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
+from hloscope import lending
 from hloscope._compat import compiling
 from hloscope.ir.source import short_path
 from hloscope.patching.files import PythonFile, Unwritable, parse
@@ -47,8 +47,9 @@ class LiveCode:
         self._functions: dict[str, list[tuple[FunctionType, Identity]]] = defaultdict(list)
         self._files = files
         codes = {name: _codes(_compiled(file)) for name, file in files.items()}
-        for each in gc.get_objects():
-            if type(each) is FunctionType and (name := each.__code__.co_filename) in files:
+        with lending.LOCK:
+            for each in (each for each in lending.live_functions() if each.__code__.co_filename in files):
+                name = each.__code__.co_filename
                 found = (key for key, code in codes[name].items() if _is_same(code, each.__code__))
                 self._functions[name] += [(each, key) for key in itertools.islice(found, 1)]
 
@@ -66,12 +67,12 @@ class LiveCode:
         self, files: Mapping[str, PythonFile], recordings: Mapping[str, Recording] | None = None
     ) -> Iterator[None]:
         """Lends the functions the code of these texts. JAX's caches neither serve nor keep that for them."""
-        with contextlib.ExitStack() as stack:
+        with lending.LOCK, contextlib.ExitStack() as stack:
             for name, file in files.items():
                 recording = recordings.get(name) if recordings else None
                 if recording or file is not self._files[name]:
                     self._add_definitions(file, stack)
-                    self._lend(file, recording, stack)
+                    stack.enter_context(lending.lent(self._loans(file, recording)))
             stack.enter_context(compiling.tracing_afresh())
             yield
 
@@ -95,7 +96,9 @@ class LiveCode:
                         namespace[each] = made[each]
                         stack.callback(namespace.pop, each, None)
 
-    def _lend(self, file: PythonFile, recording: Recording | None, stack: contextlib.ExitStack) -> None:
+    def _loans(
+        self, file: PythonFile, recording: Recording | None
+    ) -> Iterator[tuple[FunctionType, CodeType]]:
         functions, codes = self._functions[file.name], _codes(_compiled(file, recording))
         # A function's code can be replaced only by code that closes over the same variables.
         unread = {
@@ -106,8 +109,7 @@ class LiveCode:
         codes = _codes(_compiled(file, recording, unread)) if unread else codes
         for function, key in functions:
             if key in codes and codes[key].co_freevars == function.__code__.co_freevars:
-                stack.callback(setattr, function, "__code__", function.__code__)
-                function.__code__ = codes[key]
+                yield function, codes[key]
 
 
 def _compiled(
@@ -128,26 +130,13 @@ def _compiled(
     with warnings.catch_warnings(action="ignore"):
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # A cell may have one.
         code = compile(ast.fix_missing_locations(tree), file.name, "exec", flags, dont_inherit=True)
-    return _with_recorder(code, recording) if recording else code
-
-
-def _with_recorder(code: CodeType, recording: Recording) -> CodeType:
-    """As a constant, so that it takes no name, and a function that outlives the trace still works."""
-
-    def filled(constant: object) -> object:
-        if isinstance(constant, CodeType):
-            return _with_recorder(constant, recording)
-        return recording if isinstance(constant, str) and constant == _RECORDER else constant
-
-    return code.replace(co_consts=tuple(map(filled, code.co_consts)))
+    return lending.with_constant(code, _RECORDER, recording) if recording else code
 
 
 def _codes(module: CodeType) -> dict[Identity, CodeType]:
     by_name: dict[str, list[CodeType]] = defaultdict(list)
-    waiting = [module]
-    while waiting:
-        by_name[(code := waiting.pop()).co_qualname].append(code)
-        waiting += [each for each in code.co_consts if isinstance(each, CodeType)]
+    for code in lending.codes_in(module):
+        by_name[code.co_qualname].append(code)
     return {(name, len(codes), n): code for name, codes in by_name.items() for n, code in enumerate(codes)}
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import dataclasses
 import math
 import time
 from collections.abc import Sequence
@@ -16,8 +17,10 @@ from hloscope.backends import hosts
 from hloscope.changes.change import Change
 from hloscope.changes.donate import Donate
 from hloscope.changes.remat import Remat
+from hloscope.changes.roll import Roll
 from hloscope.changes.version import Version
 from hloscope.errors import HloscopeError
+from hloscope.experiment import compile_time
 from hloscope.experiment.building import Candidate
 from hloscope.experiment.checking import Standard, UserTest
 from hloscope.experiment.compare import checked, compiled, timed
@@ -42,6 +45,9 @@ _MOST = 0.8
 _MAX_PROOFS, _MIN_PROOFS, _SECONDS = 12, 3, 60
 _TIMING_SECONDS = 1
 _MAX_ERROR = 0.01
+_SOONER = 1.15
+_WORTH_AN_EDIT = 1.2
+"""How much faster than the unchanged text a draft has to be, where that is the best so far."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,8 @@ class _Proof:
     """None for a draft that changes nothing."""
     kept: float = 0
     score: float = 0
+    is_raced: bool = False
+    """Whether its speed is from a race with the recipe, and not from their two speedups."""
 
     @property
     def is_wrong(self) -> bool:
@@ -104,9 +112,14 @@ class _Search:
         is_for_memory = trial.curve or any(isinstance(each, Remat) for each in trial.changes)
         self._saving = (trial.original_peak_bytes or 0) - (trial.peak_bytes or 0) if is_for_memory else 0
         """The bytes that the trial saves, if that is what it is for."""
+        first = trial.first_call
+        is_for_first_call = first and first.speedup > _SOONER and trial.verdict != "faster"
+        is_for_first_call = is_for_first_call or any(isinstance(each, Roll) for each in trial.changes)
+        self._compiling = compile_time.measured(original) if first and is_for_first_call else None
+        """How the original compiles, if the trial is for a sooner first call."""
         self._deadline = time.monotonic() + _SECONDS
-        self._outcomes: dict[object, Outcome] = {}
-        self._speeds: dict[object, float] = {}
+        self._proofs: dict[object, _Proof] = {}
+        """By the text of the draft."""
         progress("Finding the lines to patch", None)
         self._drafter = Drafter(original, trial.changes, progress)
 
@@ -116,13 +129,14 @@ class _Search:
         if outcome is None or outcome.timing is None or outcome.check is None or not self._pays(best):
             raise Unwritable(self._reason(best))
         notes = list(dict.fromkeys(best.draft.notes))
-        gain = "saving" if self._saving > 0 else "speedup"
+        gain = "saving" if self._saving > 0 or self._compiling else "speed"
         if best.kept < _MOST:
             missing = self._unwritten(best.draft)
             notes.append(f"The recipe gains more. {missing}".strip())
-        shown = ("speedup", "time", "error", "checked on", "peak memory", "limit")
-        figures = [(label, text) for label, text in outcome.rows() if label in shown[:-1]]
-        figures.insert(1, ("keeps", f"{min(best.kept, 1):.0%} of the recipe's {gain}"))
+        shown = ("first result", "speedup", "time", "error", "checked on", "peak memory")
+        figures = [(label, text) for label, text in outcome.rows() if label in shown]
+        how = ", timed in turns with it" if best.is_raced else ""
+        figures.insert(1, ("keeps", f"{min(best.kept, 1):.0%} of the recipe's {gain}{how}"))
         if (limit := self._trial.memory_limit) is not None:
             fits = (outcome.peak_bytes or 0) <= limit
             figures.append(("limit", f"{units.byte_size(limit)}: it {'fits' if fits else 'does not fit'}"))
@@ -155,53 +169,67 @@ class _Search:
                 other = self._proven(best.policy.taking(place, pick))
                 # Where edits are being put back, one may pay only with those that follow it.
                 is_restored = best.policy.default is None and best.places.get(place, (None,))[0] is None
-                bar = best.score * (_ENOUGH if is_restored else place[0].least_gain if best.outcome else 1.2)
+                bar = best.score * (
+                    _ENOUGH if is_restored else place[0].least_gain if best.outcome else _WORTH_AN_EDIT
+                )
                 if not other.is_wrong and other.score > bar:
                     best = other
         return best
 
     def _is_spent(self) -> bool:
-        count = len(self._outcomes)
+        count = len(self._proofs)
         return count >= _MAX_PROOFS or (count >= _MIN_PROOFS and time.monotonic() > self._deadline)
 
     def _proven(self, policy: Policy) -> _Proof:
         draft, places = self._drafter.write(policy)
         if draft is self._drafter.start:
-            speed = 0 if self._saving > 0 else min(1 / (self._trial.speedup or 1), _MOST / 2)
+            is_for_speed = self._saving <= 0 and not self._compiling
+            speed = min(1 / (self._trial.speedup or 1), _MOST / 2) if is_for_speed else 0
             return _Proof(policy, draft, places, None, speed, speed)
-        if (key := tuple(each.text for each in draft.files.values())) not in self._outcomes:
-            self._outcomes[key], self._speeds[key] = self._measured(draft)
-        outcome, speed, trial = self._outcomes[key], self._speeds[key], self._trial
-        if self._saving <= 0 or not outcome.timing:
-            return _Proof(policy, draft, places, outcome, speed, speed)
-        kept = ((outcome.original_peak_bytes or 0) - (outcome.peak_bytes or 0)) / self._saving
-        fits = trial.fits and (outcome.peak_bytes or 0) <= (trial.memory_limit or 0)
-        room = 1 if fits else min(kept, 1) * (_MOST if trial.fits else 1)
-        return _Proof(policy, draft, places, outcome, kept, room * min(speed / _MOST, 1) ** 0.25)
+        if (key := tuple(each.text for each in draft.files.values())) not in self._proofs:
+            tried = self._tried(draft)
+            if isinstance(tried, Candidate):
+                self._proofs[key] = _Proof(policy, draft, places, tried.outcome, *self._weighed(tried))
+            else:
+                self._proofs[key] = _Proof(policy, draft, places, tried)
+        return dataclasses.replace(self._proofs[key], policy=policy, draft=draft, places=places)
 
-    def _measured(self, draft: Draft) -> tuple[Outcome, float]:
-        """Returns what came of a draft, and its speed over the recipe's."""
+    def _tried(self, draft: Draft) -> Candidate | Outcome:
+        """Returns the draft compiled, checked and timed, or else what stopped it."""
         original, changes = self._original, (Version("the patch", self._function), *draft.settings)
         try:
             with self._drafter.live.replaced_by(draft.files):
                 candidate = compiled(original, changes, self._step)
         except HloscopeError as error:
-            return Outcome(changes, "failed", failure=str(error)), 0
+            return Outcome(changes, "failed", failure=str(error))
         if candidate.is_open and (obstacle := original.obstacle(candidate.executable)):
-            return Outcome(changes, "failed", failure=obstacle), 0
+            return Outcome(changes, "failed", failure=obstacle)
         candidate = checked(original, candidate, self._standard, self._step)
         if candidate.is_open and (check := candidate.outcome.check) and check.error > self._max_error:
-            failure = f"its error is {check.error:.3g} of the largest output"
-            return Outcome(changes, "wrong", failure=failure), 0
+            return Outcome(changes, "wrong", failure=f"its error is {check.error:.3g} of the largest output")
         candidate = timed(original, candidate, self._step, _TIMING_SECONDS)
-        if not (timing := candidate.outcome.timing):
-            return candidate.outcome, 0
-        speed = timing.speedup / (self._trial.speedup or 1)
+        if not candidate.outcome.timing:
+            return candidate.outcome
+        candidate = compile_time.with_first_call(candidate, self._compiling) if self._compiling else candidate
+        return with_true_peaks(original, candidate)
+
+    def _weighed(self, candidate: Candidate) -> tuple[float, float, bool]:
+        """Returns the last three fields of its proof."""
+        outcome, trial = candidate.outcome, self._trial
+        if (ours := outcome.first_call) and (theirs := trial.first_call):
+            kept = (ours.before - ours.after) / max(theirs.before - theirs.after, 1e-3)
+            return kept, kept, False
+        speed = (outcome.speedup or 0) / (trial.speedup or 1)
         # The two speedups are from different moments. Only a direct race shows that the patch is the slower.
-        if speed < _ENOUGH and self._recipe.is_open:
+        if is_raced := speed < _ENOUGH and self._saving <= 0 and self._recipe.is_open:
             pair = self._recipe.executable, candidate.executable
-            speed = time_pair(*pair, original.inputs, _TIMING_SECONDS, self._step).speedup
-        return with_true_peaks(original, candidate).outcome, speed
+            speed = time_pair(*pair, self._original.inputs, _TIMING_SECONDS, self._step).speedup
+        if self._saving <= 0:
+            return speed, speed, is_raced
+        kept = ((outcome.original_peak_bytes or 0) - (outcome.peak_bytes or 0)) / self._saving
+        fits = trial.fits and (outcome.peak_bytes or 0) <= (trial.memory_limit or 0)
+        room = 1 if fits else min(kept, 1) * (_MOST if trial.fits else 1)
+        return kept, room * min(speed / _MOST, 1) ** 0.25, False
 
     @cached_property
     def _recipe(self) -> Candidate:
@@ -212,25 +240,28 @@ class _Search:
 
     def _pays(self, proof: _Proof) -> bool:
         assert proof.outcome is not None
-        if self._saving > 0:
+        if self._saving > 0 or self._compiling:
             return proof.kept >= 1 - _MOST
         is_donation = all(isinstance(each, Donate) for each in self._trial.changes)
         is_as_good = self._trial.verdict != "faster" and (proof.kept >= _MOST / 2 or is_donation)
         return proof.outcome.verdict == "faster" or is_as_good
 
     def _reason(self, best: _Proof) -> str:
-        if not self._outcomes:
+        if not self._proofs:
             return self._unwritten(self._drafter.start) or "No expression was found that could be changed."
-        outcome = best.outcome or next(iter(self._outcomes.values()))
+        outcome = best.outcome or max(self._proofs.values(), key=lambda each: each.score).outcome
+        assert outcome is not None
         if outcome.timing is None:
             result = (
                 f"is {outcome.verdict}: {outcome.failure}" if outcome.failure else "changes nothing in XLA"
             )
+        elif outcome.first_call:
+            result = f"gives its first result in {units.seconds(outcome.first_call.after)}"
         elif self._saving > 0:
             result = f"has a peak of {units.byte_size(outcome.peak_bytes)}"
         else:
             result = f"runs at {units.ratio(outcome.timing.speedup)} of the original's speed"
-        tried = f"No patch holds. Of {units.count(len(self._outcomes), 'draft')}, the best {result:.300}."
+        tried = f"No patch holds. Of {units.count(len(self._proofs), 'draft')}, the best {result:.300}."
         return f"{tried} {self._unwritten(best.draft)}".strip()
 
     def _unwritten(self, draft: Draft) -> str:
@@ -242,6 +273,10 @@ class _Search:
 
     def _why(self, change: Change) -> str:
         what = f"The rewrite {change.name}" if hasattr(change, "name") else type(change).__name__
+        if isinstance(change, Roll):
+            return (
+                f"{change!r} has a patch only if it names a `for` loop that does nothing but update arrays."
+            )
         causes = [each for each in self._drafter.causes if each.topic == topic_of(change) and each.stack]
         if not causes:
             has_jit = topic_of(change) in ("donate", "options")

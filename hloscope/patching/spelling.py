@@ -10,6 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from hloscope.ir.cells import cell_label
+from hloscope.lending import codes_in
 from hloscope.patching.code import Code, Kept
 from hloscope.patching.files import PythonFile, Span, parse
 from hloscope.patching.scopes import scopes_of
@@ -105,11 +106,8 @@ class Speller:
             text = _without_annotations(inspect.getsource(function))
             for word in dict.fromkeys(re.findall(r"(?<![\w.])[a-z_]\w+", text)):
                 other = function.__globals__.get(word)
-                if (
-                    isinstance(other, FunctionType)
-                    and other is not function
-                    and word in _globals_of(function)
-                ):
+                is_called = any(word in each.co_names for each in codes_in(function.__code__))
+                if isinstance(other, FunctionType) and other is not function and is_called:
                     text = re.sub(rf"(?<![\w.]){word}\b", self._helper(other), text)
             name, own = "_" + function.__name__.lstrip("_"), rf"(?<![\w.]){function.__name__}\b"
             text = re.sub(r"(?m)^(    )+", lambda m: self._style.indent * (len(m[0]) // 4), self._ours(text))
@@ -188,14 +186,6 @@ def _meaning(text: str) -> str | None:
         except SyntaxError:
             continue
     return None
-
-
-def _globals_of(function: FunctionType) -> set[str]:
-    names, waiting = set[str](), [function.__code__]
-    while waiting:
-        names.update((code := waiting.pop()).co_names)
-        waiting += filter(inspect.iscode, code.co_consts)
-    return names
 
 
 def _without_annotations(source: str) -> str:

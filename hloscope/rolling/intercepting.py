@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import dis
-import gc
 import linecache
 import re
 import threading
@@ -11,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
+from hloscope import lending
 from hloscope.formats.python_loops import loops_in
 from hloscope.rolling.items import Call, CannotRoll
 from hloscope.rolling.loops import Body
@@ -21,14 +21,13 @@ Site = tuple[str, str]
 Handler = Callable[[Site, Body, Iterable[Any] | None], list[Any]]
 """It gets no items where the body is the whole loop."""
 
-_LOCK = threading.RLock()
-
 
 class _Hook:
-    """The new code holds it as a constant, so the user's module gains no name."""
+    """What the new code calls in the place of a loop."""
 
     def __init__(self, sites: Sequence[Site], handler: Handler) -> None:
-        self._sites, self._handler, self.thread = sites, handler, threading.get_ident()
+        self._sites, self._handler = sites, handler
+        self.thread: int | None = threading.get_ident()
 
     def is_on(self) -> bool:
         """Another thread may call the function meanwhile, and a closure may outlive the trace."""
@@ -51,24 +50,29 @@ class _Hook:
 def intercepting(sites: Sequence[Site], handler: Handler) -> Iterator[dict[Site, str]]:
     """Calls `handler` in the place of each of these loops. Yields why it cannot for some of them."""
     hook, obstacles = _Hook(sites, handler), dict[Site, str]()
+    try:
+        with lending.lent(_loans(sites, hook, obstacles)):
+            yield obstacles
+    finally:
+        hook.thread = None
+
+
+def _loans(
+    sites: Sequence[Site], hook: _Hook, obstacles: dict[Site, str]
+) -> Iterator[tuple[FunctionType, CodeType]]:
     holders = {name for function, _ in sites for name in _enclosing(function)}
-    with _LOCK, contextlib.ExitStack() as stack:
-        stack.callback(setattr, hook, "thread", None)
-        compiled: dict[str, dict[tuple[str, int], tuple[CodeType, CodeType]]] = {}
-        # A function that is made during the trace takes its code from the function around it.
-        for function in gc.get_objects():
-            if type(function) is not FunctionType or (code := function.__code__).co_qualname not in holders:
-                continue
-            if not any(_may_hold(code, *site) for site in sites):  # To read a file takes far longer.
-                continue
-            if code.co_filename not in compiled:
-                text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-                compiled[code.co_filename] = _compiled(text, code.co_filename, sites, obstacles)
-            old, new = compiled[code.co_filename].get((code.co_qualname, code.co_firstlineno), (None, None))
-            if old and new and _outline(old) == _outline(code):
-                function.__code__ = _with_hook(new, hook)
-                stack.callback(setattr, function, "__code__", code)
-        yield obstacles
+    compiled: dict[str, dict[tuple[str, int], tuple[CodeType, CodeType]]] = {}
+    for function in lending.live_functions():
+        if (code := function.__code__).co_qualname not in holders:
+            continue
+        if not any(_may_hold(code, *site) for site in sites):  # To read a file takes far longer.
+            continue
+        if code.co_filename not in compiled:
+            text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+            compiled[code.co_filename] = _compiled(text, code.co_filename, sites, obstacles)
+        old, new = compiled[code.co_filename].get((code.co_qualname, code.co_firstlineno), (None, None))
+        if old and new and _outline(old) == _outline(code):
+            yield function, lending.with_constant(new, HOOK, hook)
 
 
 def _enclosing(function: str) -> Iterator[str]:
@@ -102,10 +106,7 @@ def _compiled(
 
 
 def _functions(code: CodeType) -> dict[tuple[str, int], CodeType]:
-    found = {(code.co_qualname, code.co_firstlineno): code}
-    for each in code.co_consts:
-        found |= _functions(each) if isinstance(each, CodeType) else {}
-    return found
+    return {(each.co_qualname, each.co_firstlineno): each for each in lending.codes_in(code)}
 
 
 def _outline(code: CodeType) -> object:
@@ -118,15 +119,6 @@ def _outline(code: CodeType) -> object:
         if op == dis.opmap["BINARY_OP"]
     ]
     return code.co_names, code.co_varnames, code.co_freevars, constants, operators
-
-
-def _with_hook(code: CodeType, hook: _Hook) -> CodeType:
-    def replaced(constant: Any) -> Any:
-        if isinstance(constant, CodeType):
-            return _with_hook(constant, hook)
-        return hook if isinstance(constant, str) and constant == HOOK else constant
-
-    return code.replace(co_consts=tuple(map(replaced, code.co_consts)))
 
 
 class _Rewriter(ast.NodeTransformer):

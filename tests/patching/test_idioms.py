@@ -6,7 +6,7 @@ import jax
 import pytest
 
 from benchmarks.cases.case import arguments
-from hloscope import CheckpointScan, Chunk, Recompute
+from hloscope import CheckpointScan, Chunk, Recompute, Roll
 from hloscope.patching.drafts import Policy
 from tests.patching.programs import IMPORTS, assert_agree, drafter_of, loaded, text_of
 
@@ -179,6 +179,19 @@ PROGRAMS = [
         "def layer(x, w):\n    return jnp.tanh(jnp.sin(x @ w))\n\n"
         "return jax.grad(lambda w: layer(layer(a, w), w).sum())(b / 8)",
         "jax.checkpoint(layer)(",
+    ),
+    (
+        Roll("f", "for n in range(1, 4)"),
+        [(4, 8)],
+        "x = a[0]\nfor n in range(1, 4):\n    x = jnp.sin(x + a[n])\nreturn x",
+        "    def step(n, x):\n        return jnp.sin(x + a[n])\n\n    x = lax.fori_loop(1, 4, step, x)\n",
+    ),
+    (
+        Roll("f", "for w, bias in zip(a, list(b))"),
+        [(4, 8, 8), (4, 8), (8,)],
+        "total = 0.0\nfor w, bias in zip(a, list(b)):\n"
+        "    z = c @ w + bias\n    c = jnp.tanh(z)\n    total += z.sum()\nreturn total",
+        "(c, total), _ = lax.scan(step, (c, total), (a, jnp.stack(list(b))))",
     ),
 ]
 

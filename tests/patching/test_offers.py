@@ -7,7 +7,7 @@ import pytest
 
 import hloscope
 from benchmarks.cases.case import arguments
-from hloscope import Rewrite
+from hloscope import Rewrite, Roll
 from tests.patching.programs import assert_agree, git_apply, loaded, trial_of
 
 pytestmark = pytest.mark.jax
@@ -65,3 +65,12 @@ def test_the_users_own_check_is_held_against_the_patch_too():
 
 def test_a_trial_without_changes_says_so():
     assert trial_of(loaded(CHAIN)).make_patch().reason == "Nothing was changed."
+
+
+def test_a_loop_that_collects_a_list_says_why_it_has_no_patch():
+    f = loaded(
+        "def f(x):\n    seen = []\n"
+        "    for _ in range(6):\n        x = x * x\n        seen.append(x)\n    return seen\n"
+    )
+    patch = trial_of(f, Roll("f", "for _ in range(6)"), shapes=[(8,)]).make_patch()
+    assert "does nothing but update arrays" in patch.reason and "hloscope.Roll(" in patch.fallback

@@ -72,7 +72,7 @@ def _power(expr: Expr) -> Iterator[Edit]:
             int(e.value) if e.is_literal else e if isinstance(e.value, int) else call("int", e)
             for e in bounds
         ]
-        n = unused_name(expr, "n", "power", "degree")
+        n = expr.unused_name("n", "power", "degree")
         powers = code(f"[{{}} ** {n} for {n} in {{}}]", base, call("range", *limits))
         yield Edit(expr, call("jnp.concatenate", powers, axis=-1))
     elif not isinstance(exponent.value, float if exponent is written else float | int) or not base.is_array:
@@ -147,7 +147,7 @@ def _written_out(expr: Expr) -> Iterator[Edit]:
     arguments = expr.calls(*_JOINS, jnp.linalg.norm)
     if not arguments or not arguments.has_only(1, "axis") or (axis := _one_axis(arguments)) is None:
         return
-    whole, i = arguments[0], unused_name(expr, "i", "d", "column")
+    whole, i = arguments[0], expr.unused_name("i", "d", "column")
     if not 1 < whole.shape[axis] <= _SHORT:
         return
     leaves: list[tuple[Expr, int]] = []
@@ -194,11 +194,13 @@ def _reduce_by_slices(join: Any, x: Any, axis: int) -> Any:
 def _by_slices(expr: Expr) -> Iterator[Edit]:
     given = expr.calls(*_FOLDS)
     if given and given.has_only(1, "axis", "keepdims") and given[0].has_type(jnp.float32):
-        if (axis := _one_axis(given)) is None or given[0].shape[axis] < 2:
+        is_total = given.literal("axis") is None and given[0].rank > 1 and not given.get("keepdims")
+        if (axis := 0 if is_total else _one_axis(given)) is None or given[0].shape[axis] < 2:
             return
         whole, along = named(given[0], "terms"), given.get("axis") or 0
         total = call(_reduce_by_slices, _FOLDS[expr.callee], whole, axis=along)
         total = code("{} / {}.shape[{}]", total, whole, along) if expr.callee is jnp.mean else total
+        total = call(f"jnp.{expr.callee.__name__}", total) if is_total else total
         yield Edit(expr, call("jnp.expand_dims", total, along) if given.literal("keepdims") else total)
 
 
@@ -251,12 +253,6 @@ def _interleaved(expr: Expr) -> Iterator[Edit]:
 
 def _longest_first(scene: Scene) -> Iterator[Choice]:
     return (functools.partial(_interleaved, each) for each in sorted(scene.marked(), key=lambda e: -e.time))
-
-
-def unused_name(expr: Expr, *names: str) -> str:
-    """Returns the first of the names that would hide no variable in this function."""
-    used = expr.file.names_around(expr.node)
-    return next((each for each in names if each not in used), f"{names[-1]}_")
 
 
 def _has_other_rewrites(changes: Sequence[Change]) -> bool:

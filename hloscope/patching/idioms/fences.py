@@ -50,8 +50,7 @@ def _read_first(marked: Expr) -> Iterator[Edit]:
     for write in (each for each in exprs if ".at[" in each.text and isinstance(each.node, ast.Call)):
         array, _, _, value = update_of(write)
         for read in (each for each in reads if each.part(each.node.value).value is array.value):  # type: ignore[attr-defined]
-            old = "old" if "old" not in marked.file.names else "old_value"
-            new = "new" if "new" not in marked.file.names else "new_value"
+            old, new = marked.unused_name("old", "old_value"), marked.unused_name("new", "new_value")
             parent = marked.file.parents[read.node]
             if (
                 isinstance(parent, ast.Assign)

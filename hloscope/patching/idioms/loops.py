@@ -15,7 +15,6 @@ from hloscope.patching.edits import Edit
 from hloscope.patching.expressions import Arguments, Expr
 from hloscope.patching.files import Unwritable
 from hloscope.patching.idiom import Choice, Idiom, Scene, at_marks
-from hloscope.patching.idioms.arithmetic import unused_name
 from hloscope.patching.idioms.fences import update_of
 from hloscope.patching.idioms.selections import items_of, with_items
 from hloscope.patching.operations import Operation, carried
@@ -109,7 +108,7 @@ def _reducing_scan(
 def _reduced_in_loop(expr: Expr) -> Iterator[Edit]:
     if not (scan := expr.calls(lax.scan)) or len(readers := expr.readers(1) or []) != 1:
         return
-    y = unused_name(expr, "y", "output")
+    y = expr.unused_name("y", "output")
     stacked, step, each_step = readers[0], readers[0].parent, code(y)
     inner = stacked
     while step and step.is_array and step.shape[:1] == stacked.shape[:1] and step.rank == stacked.rank:
@@ -177,7 +176,7 @@ def _selects(expr: Expr) -> Iterator[Edit]:
             select = call("functools.partial", "jnp.where", given[0])
             yield Edit(expr, call("jax.tree.map", select, *sides), is_final=False)
     elif (given := expr.calls(lax.switch)) and expr.is_array and not given.get("operand"):
-        branch, arguments = unused_name(expr, "branch", "each"), given.given.get("operands", ())
+        branch, arguments = expr.unused_name("branch", "each"), given.given.get("operands", ())
         results = code(f"*({branch}({{}}) for {branch} in {{}})", listed(arguments), given[1])
         index = call("jnp.clip", given[0], 0, code("len({}) - 1", given[1]))
         yield Edit(expr, call("lax.select_n", index, dataclasses.replace(results, is_bare=True)))

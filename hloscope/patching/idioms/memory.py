@@ -20,9 +20,8 @@ from hloscope.patching.edits import Edit, Enclosure
 from hloscope.patching.expressions import Expr
 from hloscope.patching.files import Unwritable, contains
 from hloscope.patching.idiom import Choice, Idiom, Scene
-from hloscope.patching.idioms.arithmetic import unused_name
 from hloscope.patching.marks import MEMORY
-from hloscope.patching.operations import carried, graph_of, is_stateful, revived, values_in
+from hloscope.patching.operations import can_be_enclosed, carried, graph_of, is_stateful, revived, values_in
 
 _MAX_REGIONS = 40
 _CHUNKS = 16
@@ -89,9 +88,7 @@ class _Region:
         targets = [e for e in within if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Store)]
         if any(use not in within for each in targets for use in scopes.uses(each)):
             raise Unwritable
-        if any(
-            isinstance(e, ast.Return | ast.Yield | ast.Break | ast.Continue) or _mutates(e) for e in within
-        ):
+        if not can_be_enclosed(root, nodes):
             raise Unwritable
         own = [mark for mark in marks if any(contains(file.span(node), mark.span) for node in nodes)]
         self.causes = {each.cause for each in own} - {e.cause for e in scene.marks_on(root) if e.is_innermost}
@@ -103,8 +100,6 @@ class _Region:
             or not scopes.stores(name, use.node)
         }
         self.rebound = {each.id for each in targets} & set(self.inputs)
-        if any(is_stateful(root.part(each).value) for each in within if isinstance(each, ast.expr)):
-            raise Unwritable
 
     def axes(self, result: ast.expr, rank: int) -> Iterator[tuple[int, dict[str, int]]]:
         """Yields each axis of the result that can be computed in parts, with that axis in each variable."""
@@ -176,7 +171,7 @@ def _loop(region: _Region, result: Code, ending: str, cut: dict[str, int], axis:
     function: Part = code(f"lambda {', '.join(names)}: {{}}", result)
     enclosure = None
     if region.statements:
-        function = unused_name(root, "chunk", "one_chunk")
+        function = root.unused_name("chunk", "one_chunk")
         enclosure = Enclosure(code(f"def {function}({', '.join(names)}):"), region.statements, result)
     elif (
         isinstance(root.node, ast.Call)
@@ -242,15 +237,8 @@ def _checkpointed_body(expr: Expr, policy: Part) -> Iterator[Edit]:
                 e for s in steps for e in ast.walk(s) if isinstance(e, ast.Name) and e.id in _stored(s)
             ]
             escapes = any(use not in within for each in targets for use in expr.scopes.uses(each))
-            is_pure = not any(
-                _mutates(e) or is_stateful(expr.later(e).value) for e in within if isinstance(e, ast.expr)
-            )
-            if (
-                is_pure
-                and not escapes
-                and not any(isinstance(e, ast.Break | ast.Continue | ast.Return) for e in within)
-            ):
-                result, name = expr.later(value), unused_name(expr, "layer", "one_layer")
+            if can_be_enclosed(expr, loop.body) and not escapes:
+                result, name = expr.later(value), expr.unused_name("layer", "one_layer")
                 own = [e.id for e in ast.walk(loop.target) if isinstance(e, ast.Name)]
                 arrays = [n for n, e in values_in(result, loop.body).items() if n in own and e.is_array]
                 names = listed([carry, *arrays])
@@ -265,13 +253,6 @@ def _stored(node: ast.AST) -> set[str]:
     return {
         each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
     }
-
-
-def _mutates(node: ast.AST) -> bool:
-    """Says whether it may leave a value where a caller finds it, which no traced function can do."""
-    if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
-        return True
-    return isinstance(node, ast.Attribute) and node.attr in ("append", "extend", "update", "sow")
 
 
 def _lacks(kind: type[Change]) -> Any:

@@ -117,6 +117,7 @@ function Trial({ trial }: { trial: TrialView }) {
       )}
       {trial.failure && <pre class="problems">{trial.failure}</pre>}
       {trial.patch && <Patch patch={trial.patch} name={`trial-${trial.index}.patch`} />}
+      {trial.patch && <h3>The recipe</h3>}
       {trial.curve.length > 0 && <TradeOff trial={trial} />}
       {trial.before.length > 0 && <SamplesPlot trial={trial} />}
       <Fields fields={trial.details.map(({ label, text }) => [label, text])} />
