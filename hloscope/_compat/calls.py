@@ -10,6 +10,7 @@ import contextlib
 import functools
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import FrameType
@@ -37,7 +38,7 @@ class Definition(NamedTuple):
 
     @property
     def is_the_users(self) -> bool:
-        """Whether its file and line tell it from other functions. Those of a loop or a `pmap` are JAX's."""
+        """Whether its file and line tell it from other functions. Those of a loop are JAX's."""
         return bool(self.file) and not self.file.startswith(_JAX_FILES)
 
 
@@ -49,6 +50,8 @@ class Execution(NamedTuple):
     has_callbacks: bool
     may_trace: bool
     """False while JAX profiles the call itself, to compile it again."""
+    placed: list[float]
+    """It gets the time at which the arguments are on their devices. That takes Python far longer than C++."""
 
 
 class Call:
@@ -75,6 +78,8 @@ class Call:
         self.owner: Hashable = self.name if self.function is None else id(self.function)
         self.site = outer and _caller(outer, 2) if self.function is not None else None
         """The frame that made the call, where that is known."""
+        if self.site and self.site.f_globals.get("__name__") == "jax._src.pmap":
+            self.definition = _pmapped(self.site) or self.definition
 
     @property
     def is_loop(self) -> bool:
@@ -167,10 +172,18 @@ def watch(frame: FrameType, watcher: Watcher) -> None:
             return None
         runner, _waiting.restore = entered.f_locals["self"], None
         may_trace = getattr(runner, "pgle_profiler", None) is None
-        sys.settrace(_trace_nothing)  # A callback may make calls of its own.
+        placed, place = list[float](), getattr(type(runner.in_handler).__call__, "__code__", None)
+
+        def on_inner_call(inner: FrameType, event: str, _: Any) -> Any:
+            if inner.f_code is not place or placed:  # A callback may make calls of its own.
+                return None
+            inner.f_trace_lines = False
+            return _on_return(lambda _: placed.append(time.perf_counter()))
+
+        sys.settrace(on_inner_call)
         entered.f_trace_lines = False
         execution = Execution(
-            runner.xla_executable, entered.f_locals["args"], runner.has_host_callbacks, may_trace
+            runner.xla_executable, entered.f_locals["args"], runner.has_host_callbacks, may_trace, placed
         )
         return _on_return(watcher(execution))
 
@@ -209,6 +222,16 @@ def definition_of(name: str, debug_info: Any, function: Any) -> Definition:
     return Definition(name, file, line, is_eager)
 
 
+def _pmapped(site: FrameType) -> Definition | None:
+    """Returns the function that was given to `pmap`, which jits a wrapper of its own called `_fun`."""
+    try:
+        infer = site.f_locals["infer_params"]
+        info = infer.__closure__[infer.__code__.co_freevars.index("wrapped_fun")].cell_contents.debug_info
+        return definition_of(info.func_name, info, None)._replace(is_eager=False)
+    except (AttributeError, LookupError, TypeError, ValueError):  # Only the name is lost.
+        return None
+
+
 def _was_jitted_by_user(function: Any) -> bool:
     """Says so of one of JAX's functions. JAX exports its own jitted, and transforms none before it jits."""
     name, module = getattr(function, "__name__", "_"), sys.modules.get(getattr(function, "__module__", ""))
@@ -245,10 +268,6 @@ def _signature(settings: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     return hash((*_static(settings, args, kwargs).values(), *types))
 
 
-def _trace_nothing(frame: FrameType, event: str, _: Any) -> None:
-    return None
-
-
 def _on_return(finish: Callable[[Any], None]) -> Any:
     def trace(frame: FrameType, event: str, returned: Any) -> None:
         if event == "return":  # It returns None, or the frame and its arguments would be kept in a cycle.
@@ -263,7 +282,8 @@ def _execution_code() -> Any:
         from jax._src.interpreters.pxla import ExecuteReplicated
 
         runner: Any = ExecuteReplicated
-        code, _, _ = runner.__call__.__wrapped__.__code__, runner.xla_executable, runner.has_host_callbacks
+        code = runner.__call__.__wrapped__.__code__
+        _ = runner.xla_executable, runner.has_host_callbacks, runner.in_handler
         if code.co_varnames[:2] != ("self", "args"):
             raise TypeError("it takes other arguments")
         return code

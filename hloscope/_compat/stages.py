@@ -48,7 +48,7 @@ class Compiling:
                 for number, (each, kind) in enumerate(zip(names, types, strict=False))
             }
             """The type of each array, by JAX's name for it."""
-            self.shardings = list(held["in_shardings"])
+            self.shardings = [*held["in_shardings"], *(getattr(each, "sharding", None) for each in types)]
 
     def stablehlo(self) -> str:
         return str(self._module.operation.get_asm(enable_debug_info=True))

@@ -25,6 +25,8 @@ from hloscope_tui.model.compilation import Compilation
 from hloscope_tui.model.workspace import OpenPath, OpenPaths
 
 _MAX_MODULES, _MAX_FUNCTIONS, _MAX_BRANCHES, _MAX_CODE = 12, 8, 5, 80
+_SHORT_CALL = 0.001
+_DISPATCH = "Most of a call goes to starting it. Make fewer and larger calls, as with `lax.scan` or `vmap`."
 
 
 def print_summary(workspace: OpenPaths) -> None:
@@ -73,6 +75,8 @@ def print_measured(path: str, *, hints_at_tuning: bool) -> None:
     name, share = line(first.source).text or first.instructions[0], share_of(first, profile)
     say(f"{profile.module}: {name} takes {share:.0%} of the measured time.\n")
     _print_lines(profile, held.sources)
+    if profile.wall_seconds < min(_SHORT_CALL, 2 * profile.unaccounted_seconds):
+        say(_DISPATCH)
     for note in profile.notes:
         say(note)
     fix = " For a fix, use `run --tune`." * hints_at_tuning

@@ -28,8 +28,10 @@ def wait_for(values: Sequence[Any], *, effects: bool = False) -> bool:
     """Returns False after a Ctrl-C, which is put off until the script holds the results of its call."""
     try:
         for each in values:
-            with contextlib.suppress(Exception):  # The script meets a failure when it reads the result.
+            try:  # It is in the time of a call, and `suppress` would cost more than the wait.
                 each.block_until_ready()
+            except Exception:  # The script meets a failure when it reads the result.
+                continue
         if effects:
             with contextlib.suppress(Exception):
                 jax.effects_barrier()

@@ -21,12 +21,14 @@ class Inputs:
     shardings: Sequence[Any]
     function: Callable[[], object] | None
     """A weak reference to the Python function, where that is known."""
+    is_transformed: bool = False
+    """Whether it was called under `grad` or `vmap`, which give it arguments of their own."""
 
 
 def inputs_of(compiling: Compiling) -> Inputs:
     call = compiling.call
     if call is None or call.function is None:
-        return Inputs(compiling.arguments, {}, compiling.shardings, None)
+        return Inputs(compiling.arguments, {}, compiling.shardings, None, call is not None)
     try:
         parameters = inspect.signature(call.function, follow_wrapped=False).parameters.values()
         names = dict(enumerate(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD))
@@ -43,6 +45,10 @@ def reason_for(new: Inputs, earlier: Sequence[Inputs]) -> str:
     """Compares the inputs with the nearest of the earlier ones. Returns "" if there are none."""
     if not earlier:
         return ""
+    if not any(old.is_transformed == new.is_transformed for old in earlier):
+        return "it was called both alone and under a transformation, such as `grad` or `vmap`"
+    if new.is_transformed and all(len(old.arrays) != len(new.arrays) for old in earlier):
+        return "a transformation made another program of it, as `grad` does for the backward pass"
     first, *rest = min((list(_differences(old, new)) for old in reversed(earlier)), key=len) or [
         _same(new, earlier)
     ]

@@ -109,9 +109,8 @@ class Recorder:
         cause = error if isinstance(error, HloscopeError) else f"{type(error).__name__}: {error}"
         if self.is_on:
             seconds, self.is_on = time.perf_counter() - self._sampler.started, False
-            self._notes[f"Measuring failed after {seconds:.1f} s. --dump-only does without it. {cause}"] = (
-                None
-            )
+            note = f"Measuring failed after {seconds:.1f} s. --dump-only does without it. {cause}"
+            self._notes[note] = None
 
     def finish(self, ending: Ending) -> None:
         """Writes the record for the last time."""
@@ -119,6 +118,8 @@ class Recorder:
             return
         if ending != "interrupted":
             arrays.wait_for([self._latest])
+        if (step := self.settings.step) and all(each.name != step for each in self._functions.values()):
+            self._notes[f"--steps stopped nothing, since no jitted function is called {step}."] = None
         self._is_over.set()
         self._sampler.stop()
         self._write(ending)
@@ -201,10 +202,10 @@ class Recorder:
                 self._keep_arguments(call, tally)
             trace = self._start_trace(tally, execution) if tally.wants_trace and execution.may_trace else None
             stack.pop_all()
-        start = time.perf_counter()
+        entered = time.perf_counter()
 
         def end(results: Sequence[Any] | None) -> None:
-            pieces: list[tracing.Piece] = []
+            pieces, start = list[tracing.Piece](), max([entered, *execution.placed])
             try:
                 try:
                     is_whole = results is not None and arrays.wait_for(

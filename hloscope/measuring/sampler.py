@@ -1,5 +1,7 @@
 """Samples what a script does while XLA has nothing of it to run."""
 
+import contextlib
+import gc
 import os
 import sys
 import threading
@@ -43,7 +45,9 @@ class Sampler:
         last = self.started
         while not self._is_over.wait(TICK_SECONDS):
             now, thread = time.perf_counter(), self.on_tick()
-            if thread and (place := self._place(sys._current_frames().get(thread))):
+            with _not_collecting():
+                place = thread and self._place(sys._current_frames().get(thread))
+            if place:
                 self._seconds[place] += now - last
             last = now
 
@@ -79,6 +83,21 @@ def users_line(frame: FrameType | None) -> Source | None:
     """Returns the innermost line on the stack that is neither a library's nor hloscope's."""
     own = next((each for each in _stack(frame) if _is_users(each.f_code.co_filename)), None)
     return own and Source(own.f_code.co_filename, own.f_lineno or 0, own.f_code.co_name)
+
+
+@contextlib.contextmanager
+def _not_collecting() -> Iterator[None]:
+    """Python 3.11 may collect garbage while it makes the object for another thread's frame.
+
+    A collection runs JAX's callback, during which that thread may leave the frame. The process then crashes.
+    """
+    if is_paused := sys.version_info < (3, 12) and gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if is_paused:
+            gc.enable()
 
 
 def _is_users(file: str) -> bool:

@@ -48,6 +48,8 @@ class CompilationTally:
     """When it ended, and the number of that call."""
     first: float | None = None
     warm: list[float] = field(default_factory=list)
+    weights: list[int] = field(default_factory=list)
+    """How many calls each of those stands for: itself, and those since the watch before it."""
     slowed: list[float] = field(default_factory=list)
     """The times of warm calls to which the profiler added much."""
     traced_calls: int = 0
@@ -76,13 +78,18 @@ class CompilationTally:
     def add_time(self, start: float, seconds: float, traced_bytes: int) -> None:
         """A watched call is slower by a fraction of a millisecond, which the pace of the others may show."""
         (then, calls_then), self.last_watch = self.last_watch, (start + seconds, self.calls)
-        if seconds < _SHORT and (between := self.calls - calls_then - 1) > 0 and not traced_bytes:
+        between = max(self.calls - calls_then - 1, 0)
+        if seconds < _SHORT and between and not traced_bytes:
             seconds = min(seconds, (start - then) / between)
         if self.first is None:
             self.first = seconds
+            return
+        self.traced_calls += bool(traced_bytes)
+        if traced_bytes > _HARMLESS_RATE * seconds:
+            self.slowed.append(seconds)
         else:
-            self.traced_calls += bool(traced_bytes)
-            (self.slowed if traced_bytes > _HARMLESS_RATE * seconds else self.warm).append(seconds)
+            self.weights.append(between + 1)  # First, since another thread may be making the record.
+            self.warm.append(seconds)
 
     def schedule(self, now: float, cost: float, rivals: int) -> None:
         """`cost` is the time of the last watch, and `rivals` the compilations that share the allowance."""
@@ -90,8 +97,9 @@ class CompilationTally:
         self.due = now if self.watched < early else now + max(cost * rivals / _SHARE, _LEAST_GAP)
 
     def record(self) -> Compilation:
-        times = self.warm or self.slowed or ([] if self.first is None else [self.first])
-        seconds = (self.first or 0) + max(self.calls - 1, 0) * statistics.fmean(times or [0])
+        times = (warm := self.warm[:]) or self.slowed or ([] if self.first is None else [self.first])
+        mean = statistics.fmean(times or [0], self.weights[: len(warm)] or None)
+        seconds = (self.first or 0) + max(self.calls - 1, 0) * mean
         thinned = tuple(times[:: len(times) // _MAX_TIMES + 1])
         return Compilation(
             self.label, self.reason, self.stages, self.calls, seconds, thinned, (*self.traces,)

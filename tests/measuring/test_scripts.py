@@ -39,6 +39,8 @@ def logged(x, n):
 
 def half(x): return x / 2
 def third(x): return x / 3
+@jax.pmap
+def spread(x): return x / 4
 def load(rows):
     time.sleep(0.02)  # waits
     return np.random.default_rng(rows).random((rows, 1000), np.float32)
@@ -54,7 +56,7 @@ if __name__ == "__main__":
         total.block_until_ready()
         if number == 4: jax.profiler.stop_trace()
         with jax.debug_nans(False):
-            logged(1.0, number // 12), ahead(1.0), jax.vmap(inner)(np.ones(3))
+            logged(1.0, number // 12), ahead(1.0), jax.vmap(inner)(np.ones(3)), spread(np.ones(1))
     print(float(total), len(logs), sys.argv[1:], sys.path[0] == os.getcwd())
     sys.exit(3)
 """
@@ -71,6 +73,18 @@ try:
 finally:
     time.sleep(0.4)  # A second signal would cut this short.
     print("saved", int(state), __name__, flush=True)
+"""
+COLLECTING = """\
+import gc, threading, time
+def collecting(phase, info):  # JAX has such a callback, which lets other threads run now and then.
+    if threading.current_thread() is not threading.main_thread():
+        time.sleep(0.001)
+def deep(n):
+    return deep(n - 1) if n else time.sleep(0.0001)
+gc.callbacks.append(collecting), gc.set_threshold(1)
+for _ in range(2000):
+    deep(300), time.sleep(0.0005)
+print("survived")
 """
 
 
@@ -105,7 +119,7 @@ def test_the_script_prints_what_it_prints_alone_and_keeps_its_own_trace(trained)
 
 def test_every_kind_of_call_is_counted_for_its_own_compilation(trained):
     counts = {name: [each["calls"] for each in f["compilations"]] for name, f in trained[3].items()}
-    assert counts == {"step": [20, 4], "logged": [12, 12], "half": [24], "third": [24]}
+    assert counts == {"step": [20, 4], "logged": [12, 12], "half": [24], "third": [24], "spread": [24]}
 
 
 def test_a_second_compilation_has_its_reason(trained):
@@ -141,7 +155,13 @@ def test_every_front_end_opens_on_the_measured_function(trained, tmp_path):
 
 def test_only_jitted_functions_are_dumped_and_kernels_keep_their_code(trained):
     timelines = open_path(dump := trained[0] / "dump")
-    assert {each.name for each in timelines} == {"jit_step", "jit_logged", "jit_half", "jit_third"}
+    assert {each.name for each in timelines} == {
+        "jit_step",
+        "jit_logged",
+        "jit_half",
+        "jit_third",
+        "jit__fun",
+    }
     assert len(list(dump.rglob("*"))) < 300
     assert "define " in hloscope.load(dump).timeline.side_files["llvm-ir"][0].text()
 
@@ -166,6 +186,11 @@ def test_a_module_is_stopped_after_its_steps_with_its_state_in_hand(tmp_path):
     )
     assert done.returncode == 0 and done.stdout.startswith("saved 12 __main__"), done.stderr
     assert "project.train was stopped after" in done.stdout
+
+
+def test_sampling_a_script_that_collects_garbage_does_not_crash_it(tmp_path):
+    (tmp_path / "train.py").write_text(COLLECTING)
+    assert subprocess.run(command("train.py"), cwd=tmp_path, capture_output=True).stdout == b"survived\n"
 
 
 @pytest.mark.parametrize(
