@@ -7,7 +7,7 @@ import re
 import tokenize
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hloscope.changes.change import Change
@@ -27,6 +27,10 @@ class Enclosure:
     statements: Sequence[ast.stmt]
     result: Code
     """What it returns."""
+    renamed: Mapping[ast.AST, str] = field(default_factory=dict)
+    """The parameters that stand for some of their expressions."""
+    after: Code | None = None
+    """A statement that follows the function."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,7 @@ class _Writer:
         if edit.enclosure:
             changes += self._enclosed(edit.enclosure, statement)
             replaced += map(file.span, edit.enclosure.statements)
+            replaced += [changes[-1][0]] if edit.enclosure.after else []
         if isinstance(statement, ast.For) and edit.definition:
             changes += self._as_function(statement)
             replaced.append(changes[-1][0])
@@ -185,14 +190,20 @@ class _Writer:
     def _enclosed(self, enclosure: Enclosure, before: ast.stmt) -> list[tuple[Span, str]]:
         file, indent, step = self._file, self._file.indent_of(before), self._style.indent
         spans = [(file.with_comments(each), file.whole_lines(each)[1]) for each in enclosure.statements]
-        body = "".join(file.text[slice(*each)] for each in spans).replace("\r\n", "\n")
+        names = sorted((file.span(node), name) for node, name in enclosure.renamed.items())
+        texts = (
+            changed(file.text[:end], [e for e in names if contains((at, end), e[0])])[at:]
+            for at, end in spans
+        )
+        body = "".join(texts).replace("\r\n", "\n")
         body += f"{indent}return {self._speller.text(enclosure.result)}\n"
         lines = [indent + each + "\n" for each in self._speller.text(enclosure.header).split("\n")]
         lines += [step + each if each.strip() else each for each in body.splitlines(keepends=True)]
         at = file.with_comments(before)
         above = changed(file.text[:at], [(each, "") for each in spans]).replace("\r", "")
         gap = "" if above.endswith((":\n", "\n\n")) else "\n"
-        return [*((each, "") for each in spans), ((at, at), f"{gap}{''.join(lines)}\n")]
+        after = f"{indent}{self._speller.text(enclosure.after)}\n" if enclosure.after else ""
+        return [*((each, "") for each in spans), ((at, at), f"{gap}{''.join(lines)}\n{after}")]
 
     def _as_function(self, loop: ast.For) -> list[tuple[Span, str]]:
         file, (header, *firsts, result), last = self._file, self._edit.definition, loop.body[-1]

@@ -111,6 +111,11 @@ def at_marks(offer: Callable[[Expr], Iterable[Edit]]) -> Callable[[Scene], Itera
     return lambda scene: (functools.partial(offer, each) for each in scene.marked())
 
 
+def lacks(kind: type[Change]) -> Callable[[Sequence[Change]], bool]:
+    """Returns the `is_spare` of an idiom that is the first choice only for this kind of change."""
+    return lambda changes: not any(isinstance(each, kind) for each in changes)
+
+
 @functools.cache
 def all_idioms() -> list[Idiom]:
     names = sorted(each.name for each in pkgutil.iter_modules(idioms.__path__))

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from hloscope.patching.expressions import UNKNOWN, Expr
 from hloscope.patching.files import Unwritable
 from hloscope.remat.axes import links_of
-from hloscope.remat.graph import Graph, Value
+from hloscope.remat.graph import Graph, Op, Value
 from hloscope.remat.reading import read
 
 _STATEFUL = ("flax.linen", "flax.core", "haiku")
@@ -85,21 +85,29 @@ def carried(graph: Graph, axis: int) -> list[int | None]:
     """
     if len(graph.outputs) != 1:
         raise Unwritable
-    axes: dict[Value, int | None] = {graph.outputs[0]: axis}
-    for op in reversed(graph.ops):
+    axes = carried_back(graph.ops, {graph.outputs[0]: axis})
+    return [axes.get(each) for each in graph.inputs]
+
+
+def carried_back(
+    ops: Sequence[Op], start: Mapping[Value, int | None], *, may_count: bool = False
+) -> dict[Value, int | None]:
+    """As `carried`, for every value that some are made from. `may_count` allows `x[arange(len(x)), i]`."""
+    axes, counts = dict(start), may_count and any(op.counted for op in ops)
+    for op in reversed(ops):
         wanted = {number: axes[each] for number, each in enumerate(op.outputs) if axes.get(each) is not None}
         inputs: Sequence[int | None] = [None] * len(op.inputs)
         if wanted:
             links = [e for e in links_of(op) if all(e.outputs[number] == at for number, at in wanted.items())]
             # Positions and random bits would start afresh in each part.
-            is_counting = op.name in ("iota", "random_bits") or op.counted
+            is_counting = op.name == "random_bits" or (not counts and (op.name == "iota" or op.counted))
             if not links or links[0].role != "cut" or is_counting:
                 raise Unwritable
             inputs = links[0].inputs
         for value, at in zip(op.inputs, inputs, strict=True):
             if axes.setdefault(value, at) != at or (at is not None and value.constant is not None):
                 raise Unwritable
-    return [axes.get(each) for each in graph.inputs]
+    return axes
 
 
 def revived(value: Any, depth: int = 4) -> Any:
@@ -125,6 +133,8 @@ def revived(value: Any, depth: int = 4) -> Any:
 
 def is_stateful(value: object) -> bool:
     owner = value.__self__ if inspect.ismethod(value) else value
+    if not isinstance(owner, type) and getattr(type(owner), "scope", True) is None and owner.scope is None:  # type: ignore[attr-defined]
+        return False  # A module of Flax's that is not bound can only be applied, and that is pure.
     kinds = (owner if isinstance(owner, type) else type(owner)).__mro__
     return any(each.__module__.startswith(_STATEFUL) for each in kinds)
 

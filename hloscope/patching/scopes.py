@@ -115,5 +115,9 @@ def scopes_of(file: PythonFile) -> Scopes:
     return Scopes(file)
 
 
+def stored_by(node: ast.AST) -> set[str]:
+    return {e.id for e in ast.walk(node) if isinstance(e, ast.Name) and isinstance(e.ctx, ast.Store)}
+
+
 def _has_star(nodes: list[ast.expr]) -> bool:
     return any(isinstance(each, ast.Starred) for each in nodes)

@@ -83,8 +83,6 @@ def patch_for(
     try:
         if isinstance(program.given, Lowered | Traced):
             raise Unwritable("The function was lowered already, so its Python cannot be run again.")
-        if obstacle := original.obstacle():
-            raise Unwritable(f"A patch is checked against the original, which cannot run here: {obstacle}.")
         if hosts.are_several():
             raise Unwritable("A patch is written in one process, and this program runs in several.")
         standard = Standard(allowed | trial.exactness, test=test)
@@ -117,6 +115,10 @@ class _Search:
         is_for_first_call = is_for_first_call or any(isinstance(each, Roll) for each in trial.changes)
         self._compiling = compile_time.measured(original) if first and is_for_first_call else None
         """How the original compiles, if the trial is for a sooner first call."""
+        self._reference = _runnable(original, program, trial.changes) if self._saving > 0 else original
+        """What a draft is checked and timed against."""
+        if obstacle := self._reference.obstacle():
+            raise Unwritable(f"A patch has to be checked, and the program cannot run here: {obstacle}.")
         self._deadline = time.monotonic() + _SECONDS
         self._proofs: dict[object, _Proof] = {}
         """By the text of the draft."""
@@ -129,6 +131,10 @@ class _Search:
         if outcome is None or outcome.timing is None or outcome.check is None or not self._pays(best):
             raise Unwritable(self._reason(best))
         notes = list(dict.fromkeys(best.draft.notes))
+        if is_against_recipe := self._reference is not self._original:
+            notes.append(
+                "The original cannot run here, so the patch was checked and timed against the recipe."
+            )
         gain = "saving" if self._saving > 0 or self._compiling else "speed"
         if best.kept < _MOST:
             missing = self._unwritten(best.draft)
@@ -144,8 +150,8 @@ class _Search:
         return Patch(
             tuple(old.diff_to(new) for old, new in files if new is not old),
             fallback=fallback if best.kept < _MOST else "",
-            speedup=outcome.timing.speedup,
-            interval=outcome.timing.interval,
+            speedup=None if is_against_recipe else outcome.timing.speedup,
+            interval=None if is_against_recipe else outcome.timing.interval,
             error=outcome.check.error,
             peak_bytes=outcome.peak_bytes,
             kept=best.kept,
@@ -196,7 +202,7 @@ class _Search:
 
     def _tried(self, draft: Draft) -> Candidate | Outcome:
         """Returns the draft compiled, checked and timed, or else what stopped it."""
-        original, changes = self._original, (Version("the patch", self._function), *draft.settings)
+        original, changes = self._reference, (Version("the patch", self._function), *draft.settings)
         try:
             with self._drafter.live.replaced_by(draft.files):
                 candidate = compiled(original, changes, self._step)
@@ -211,7 +217,11 @@ class _Search:
         if not candidate.outcome.timing:
             return candidate.outcome
         candidate = compile_time.with_first_call(candidate, self._compiling) if self._compiling else candidate
-        return with_true_peaks(original, candidate)
+        candidate = with_true_peaks(original, candidate)
+        if original is self._original:
+            return candidate
+        peak, basis = self._trial.original_peak_bytes, self._trial.original_peak_basis
+        return candidate.with_outcome(original_peak_bytes=peak, original_peak_basis=basis)
 
     def _weighed(self, candidate: Candidate) -> tuple[float, float, bool]:
         """Returns the last three fields of its proof."""
@@ -295,6 +305,16 @@ class _Search:
             if not any(each in recording.values for each in nodes):
                 return f"The code at {_at(own)} is not the code that ran. Has the file changed since?"
         return f"{what} could not be written as Python at {_at(own or stack)}."
+
+
+def _runnable(original: Original, program: FunctionProgram, changes: Sequence[Change]) -> Original:
+    """Returns the original, or if that does not fit in memory, the recipe's program."""
+    if not original.obstacle():
+        return original
+    try:
+        return Original(program.changed(changes), original.memory)
+    except HloscopeError as error:
+        raise Unwritable(f"Neither the original nor the recipe can run here: {error}") from None
 
 
 def _at(stack: Sequence[Source]) -> str:

@@ -20,6 +20,7 @@ _MODULES = {
     "lax": "jax.lax",
     "jax": "jax",
     "np": "numpy",
+    "nn": "flax.linen",
     "functools": "functools",
     "math": "math",
 }

@@ -171,6 +171,10 @@ class FunctionProgram(Program):
 
         return changed_function(self._outermost, changes)
 
+    def changed(self, changes: Sequence[Change]) -> FunctionProgram:
+        """Returns the changed function as a program of its own, on the same arguments."""
+        return FunctionProgram(self.function(changes), *self._call)
+
     def _lowered_for(self, platform: str | None) -> Lowered:
         """JAX lowers some primitives in another way for each platform."""
         if platform not in self._lowerings and self._staged[0] is not None:

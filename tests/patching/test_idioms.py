@@ -167,6 +167,19 @@ PROGRAMS = [
         "    def chunk(a):\n        scores = a @ b.T\n",
     ),
     (
+        Chunk("100kB"),
+        [(256, 8), ((256,), 256)],
+        "batch = {'y': b}\nlogits = a @ a.T\n"
+        "picked = logits[jnp.arange(len(batch['y'])), batch['y']]\nreturn picked.sum(), logits.argmax(1)",
+        "picked, row_argmax = _in_chunks(chunk, a, batch['y'], size=",
+    ),
+    (
+        Chunk("100kB"),
+        [(16, 32), ((2001,), 16)],
+        "return jax.ops.segment_sum(jnp.tanh(a[b] @ a.T @ a), b, 16)",
+        "return _sum_of_chunks(",
+    ),
+    (
         CheckpointScan(4),
         [(16, 16, 32), (32, 32)],
         "step = lambda h, x: (jnp.tanh(h @ b / 8 + x), None)\n"

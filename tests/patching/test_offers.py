@@ -74,3 +74,13 @@ def test_a_loop_that_collects_a_list_says_why_it_has_no_patch():
     )
     patch = trial_of(f, Roll("f", "for _ in range(6)"), shapes=[(8,)]).make_patch()
     assert "does nothing but update arrays" in patch.reason and "hloscope.Roll(" in patch.fallback
+
+
+def test_a_program_that_cannot_run_is_patched_against_its_recipe(monkeypatch):
+    monkeypatch.setattr("hloscope.experiment.original.room_on", lambda _: 3_000_000)
+    f = loaded("import jax\n\ndef f(a, b):\n    return jax.nn.softmax(a @ b.T) @ b\n")
+    args = arguments((1024, 8), (1024, 8))()
+    patch = hloscope.capture(f, *args).tune(3, memory="2MB").make_patch()
+    assert patch.speedup is None and patch.peak_bytes < 2e6 and "against the recipe" in patch.notes[0]
+    git_apply(patch.diff)
+    assert_agree(loaded(Path("model.py").read_text())(*args), f(*args))
