@@ -40,15 +40,23 @@ _OBSTACLES: Mapping[type, str] = {
 }
 
 
-def hooked(loop: ast.AST, number: int) -> Any:
+def hooked(loop: Any, number: int) -> Any:
     """Returns what is to stand in the loop's place. Raises `CannotRoll` if its body cannot be a function."""
+    loop = _WithoutAnnotations().visit(loop)
     if isinstance(loop, ast.While | ast.For) and (isinstance(loop, ast.While) or _has_break(loop)):
         return _whole(loop, number)
     if isinstance(loop, ast.For):
         return _statement(loop, number)
-    if isinstance(loop, ast.ListComp | ast.GeneratorExp):
-        return _expression(loop, number)
-    raise CannotRoll("it builds a dict")
+    return _dictionary(loop, number) if isinstance(loop, ast.DictComp) else _expression(loop, number)
+
+
+class _WithoutAnnotations(ast.NodeTransformer):
+    """The body's names become `nonlocal`, and Python lets no such name be annotated."""
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.AnnAssign):
+            return ast.copy_location(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node)
+        return node if isinstance(node, ast.ClassDef) else self.generic_visit(node)
 
 
 def _statement(loop: ast.For, number: int) -> Any:
@@ -96,7 +104,8 @@ def _expression(loop: ast.ListComp | ast.GeneratorExp, number: int) -> Any:
     _require_plain([loop.elt])
     clause, *others = loop.generators
     if others or clause.ifs:
-        raise CannotRoll("it has an `if` or a second `for`")
+        target, item = _variables(loop.generators, loop.elt)
+        clause = ast.comprehension(target, ast.ListComp(item, loop.generators), [], 0)
     lookups, call = _Lookups(clause.target, [loop.elt]), _parsed(loop, f"{HOOK!r}.run({number})").value
     body = _of_an_item(clause.target, lookups.visit(loop.elt))
     call.args += [_put_off(clause.iter), body, lookups.function()]
@@ -105,6 +114,26 @@ def _expression(loop: ast.ListComp | ast.GeneratorExp, number: int) -> Any:
         if isinstance(loop, ast.GeneratorExp)
         else call
     )
+
+
+def _dictionary(loop: ast.DictComp, number: int) -> Any:
+    """Python makes the keys, and the values are a list comprehension."""
+    target, item = _variables(loop.generators, loop.value)
+    text = "(lambda rows_: dict(zip([e for e, _ in rows_], [0 for _ in [e for _, e in rows_]])))()"
+    call = _parsed(loop, text).value
+    call.args = [ast.ListComp(ast.Tuple([loop.key, item], ast.Load()), loop.generators)]
+    columns = call.func.body.args[0].args
+    columns[1].elt, columns[1].generators[0].target = loop.value, target
+    columns[1] = _expression(columns[1], number)
+    return call
+
+
+def _variables(clauses: Iterable[ast.comprehension], body: ast.expr) -> tuple[ast.Tuple, ast.Tuple]:
+    """Returns the variables of a comprehension that its body reads, as a target and as a value."""
+    own = {name for each in clauses for name, _ in _names(each.target)}
+    names = sorted(own.intersection(name for name, _ in _names(body)))
+    target, value = (ast.Tuple([ast.Name(each, use) for each in names], use) for use in (ast.Store(), ast.Load()))
+    return target, value
 
 
 class _Lookups(ast.NodeTransformer):

@@ -104,6 +104,15 @@ def test_chunks_give_the_same_results_in_less_memory(f):
     assert_smaller([CHUNKS], f, X, Y)
 
 
+def test_a_convolution_in_a_chunk_has_its_channels_last():
+    def f(x, y):
+        pictures = jnp.einsum("nc,hw->nchw", x[:16], y[:12] @ y[:12].T)
+        return jnp.tanh(lax.conv(pictures, W[:3].reshape(3, 4, 2, 2) * y[0, 0], (1, 1), "SAME")).sum((0, 2))
+
+    assert_smaller([CHUNKS], f, X, Y, by=1)
+    assert "[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]" in Recipe(CHUNKS)(f).lower(X, Y).as_text()
+
+
 def test_a_merged_axis_is_cut_twice_and_its_random_bits_stay_the_same():
     def f(key):
         bits = jax.random.bits(key, (2, 3, 50, 64)) ^ lax.broadcasted_iota(np.uint32, (2, 3, 50, 64), 2)

@@ -30,7 +30,8 @@ def block(x, w):
 
 def by_index(w, x):
     for number in range(len(w)):
-        x = block(x, w[number])
+        row: jax.Array = w[number]
+        x = block(x, row)
     return x
 
 
@@ -151,6 +152,14 @@ def by_reduce(w, x):
     return functools.reduce(block, jnp.unstack(w), x)
 
 
+def over_a_grid(w, x):
+    return sum(block(x * j, w[i]) for i in range(12) for j in range(3) if j != 1)
+
+
+def into_a_dict(w, x):
+    return {name.upper(): block(x, each) for name, each in zip(map("w{}".format, range(TRIPS)), w, strict=True)}
+
+
 def with_a_break(w, x):
     for number, each in enumerate([*w, *w]):
         x = block(x, each)
@@ -202,6 +211,7 @@ def assert_rolls(function, change):
 
 ONCE = [by_index, backwards, zipped, appending, with_a_history, in_a_dict, starting_from_none]
 ONCE += [starting_from_a_scalar, separate_weights, independent, with_keys, by_name, by_slices]
+ONCE += [over_a_grid, into_a_dict]
 
 
 @pytest.mark.parametrize("function", ONCE)

@@ -53,6 +53,14 @@ async def test_the_patch_of_a_saved_session_is_shown_and_exported(browse):
 
 
 @pytest.mark.jax
+async def test_a_compilation_is_timed_by_stage(browse):
+    async with browse("chain.hlo") as user:
+        await user.press("r")
+        await user.enter("Time its compilation")
+        assert "code generation" in user.screen and "measured" in user.screen
+
+
+@pytest.mark.jax
 async def test_an_edit_that_fails_is_kept_and_can_be_edited_again(browse, editor):
     async with browse("chain.hlo") as user:
         editor("add(abv, v)", "subtract(abv, nothing)")

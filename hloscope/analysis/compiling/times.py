@@ -78,8 +78,8 @@ class CompileTime:
     @property
     def sections(self) -> dict[str, list[Part]]:
         """The lists that have anything to say, by their titles."""
-        titles = ("By stage", "By pass", "By line", "By name scope")
-        lists = zip(titles, (self.stages, self.passes, self.lines, self.scopes), strict=True)
+        titles = ("By stage", "By line", "By name scope", "By pass")
+        lists = zip(titles, (self.stages, self.lines, self.scopes, self.passes), strict=True)
         return {title: parts for title, parts in lists if parts}
 
     def __repr__(self) -> str:
