@@ -55,7 +55,9 @@ class _WithoutAnnotations(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.AnnAssign):
-            return ast.copy_location(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node)
+            return ast.copy_location(
+                ast.Assign([node.target], node.value) if node.value else ast.Pass(), node
+            )
         return node if isinstance(node, ast.ClassDef) else self.generic_visit(node)
 
 
@@ -132,7 +134,9 @@ def _variables(clauses: Iterable[ast.comprehension], body: ast.expr) -> tuple[as
     """Returns the variables of a comprehension that its body reads, as a target and as a value."""
     own = {name for each in clauses for name, _ in _names(each.target)}
     names = sorted(own.intersection(name for name, _ in _names(body)))
-    target, value = (ast.Tuple([ast.Name(each, use) for each in names], use) for use in (ast.Store(), ast.Load()))
+    target, value = (
+        ast.Tuple([ast.Name(each, use) for each in names], use) for use in (ast.Store(), ast.Load())
+    )
     return target, value
 
 

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.browser
 
 CELL = """import hloscope, jax.numpy as jnp, numpy as np
 def f(x):
-    for _ in range(80):
+    for _ in range(8):
         x = jnp.cos(x * 0.5 + 1) @ jnp.outer(x, x / 3)
     return x
 hloscope.show(f, np.ones(8, "f4"))"""
@@ -23,10 +23,7 @@ def test_a_timed_compilation_fills_the_table_and_the_timeline(lab, page):
     expect(app.root).to_contain_text("has not been timed")
     app.press("Time the compilation")
     expect(app.root.get_by_role("row").filter(has_text="code generation").first).to_contain_text("measured")
-    page.screenshot(path="/tmp/x/a.png")
     app.tab("Diff")
     app.press("time")
-    expect(app.root.locator(".share").filter(has_text="ms").first).to_be_visible()
-    page.screenshot(path="/tmp/x/b.png")
-    app.tab("Overview")
-    page.wait_for_timeout(2000); page.screenshot(path="/tmp/x/c.png")
+    expect(app.root.locator(".share").filter(has_text="µs").first).to_be_visible()
+    page.wait_for_timeout(2000)

@@ -157,7 +157,9 @@ def over_a_grid(w, x):
 
 
 def into_a_dict(w, x):
-    return {name.upper(): block(x, each) for name, each in zip(map("w{}".format, range(TRIPS)), w, strict=True)}
+    return {
+        name.upper(): block(x, each) for name, each in zip(map("w{}".format, range(TRIPS)), w, strict=True)
+    }
 
 
 def with_a_break(w, x):
