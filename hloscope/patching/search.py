@@ -16,6 +16,7 @@ from hloscope._compat import jitting, wrappers
 from hloscope.backends import hosts
 from hloscope.changes.change import Change
 from hloscope.changes.donate import Donate
+from hloscope.changes.options import Options
 from hloscope.changes.remat import Remat
 from hloscope.changes.roll import Roll
 from hloscope.changes.version import Version
@@ -30,6 +31,7 @@ from hloscope.experiment.timing import time_pair
 from hloscope.ir.source import Source, is_library, own_lines, short_path
 from hloscope.patching.drafts import Draft, Drafter, Place, Policy
 from hloscope.patching.files import Unwritable
+from hloscope.patching.idioms.settings import STAND_INS
 from hloscope.patching.marks import topic_of
 from hloscope.programs.function import FunctionProgram
 from hloscope.progress import Progress
@@ -137,8 +139,7 @@ class _Search:
             )
         gain = "saving" if self._saving > 0 or self._compiling else "speed"
         if best.kept < _MOST:
-            missing = self._unwritten(best.draft)
-            notes.append(f"The recipe gains more. {missing}".strip())
+            notes.append(f"The patch gains less than the recipe. {self._unwritten(best)}".strip())
         shown = ("first result", "speedup", "time", "error", "checked on", "peak memory")
         figures = [(label, text) for label, text in outcome.rows() if label in shown]
         how = ", timed in turns with it" if best.is_raced else ""
@@ -258,7 +259,7 @@ class _Search:
 
     def _reason(self, best: _Proof) -> str:
         if not self._proofs:
-            return self._unwritten(self._drafter.start) or "No expression was found that could be changed."
+            return self._unwritten(best, "Nothing could be written of") or "No expression could be changed."
         outcome = best.outcome or max(self._proofs.values(), key=lambda each: each.score).outcome
         assert outcome is not None
         if outcome.timing is None:
@@ -272,39 +273,36 @@ class _Search:
         else:
             result = f"runs at {units.ratio(outcome.timing.speedup)} of the original's speed"
         tried = f"No patch holds. Of {units.count(len(self._proofs), 'draft')}, the best {result:.300}."
-        return f"{tried} {self._unwritten(best.draft)}".strip()
+        return f"{tried} {self._unwritten(best) if best.outcome else ''}".strip()
 
-    def _unwritten(self, draft: Draft) -> str:
+    def _unwritten(self, proof: _Proof, opening: str = "It lacks") -> str:
         """Says which changes the draft has nothing of, and why."""
-        topics: dict[str, Change] = {topic_of(each): each for each in reversed(self._trial.changes)}
-        return " ".join(
-            self._why(each) for topic, each in reversed(topics.items()) if topic not in draft.topics
-        )
+        offered = {topic for idiom, _, _ in proof.places for topic in idiom.serves if idiom is not STAND_INS}
+        names: dict[str, dict[str, None]] = {}
+        for change in self._trial.changes:
+            if (topic := topic_of(change)) not in proof.draft.topics:
+                why = "as Python, it gained too little" if topic in offered else self._why(change)
+                names.setdefault(why, {})[getattr(change, "name", type(change).__name__)] = None
+        return " ".join(f"{opening} {' and '.join(each)}: {why}." for why, each in names.items())
 
     def _why(self, change: Change) -> str:
-        what = f"The rewrite {change.name}" if hasattr(change, "name") else type(change).__name__
         if isinstance(change, Roll):
-            return (
-                f"{change!r} has a patch only if it names a `for` loop that does nothing but update arrays."
-            )
+            return "only a `for` loop that does nothing but update arrays can be written as a scan"
         causes = [each for each in self._drafter.causes if each.topic == topic_of(change) and each.stack]
+        if isinstance(change, Donate | Options):
+            return "no single call of `jit` in your files could take it"
         if not causes:
-            has_jit = topic_of(change) in ("donate", "options")
-            return f"{what} " + (
-                "needs one call of jit in your files." if has_jit else "has no form in Python."
-            )
+            return "there is no form for it in Python"
         stack = max(causes, key=lambda each: (each.is_root, each.bytes)).stack
         own = own_lines(stack)
         if is_library(stack[0].file):
-            return (
-                f"{what} changes a library's line, {_at(stack)}{f', which {_at(own)} calls' if own else ''}."
-            )
+            return f"the op is on a library's line, {_at(stack)}{f', which {_at(own)} calls' if own else ''}"
         with contextlib.suppress(KeyError, IndexError):
             recording = self._drafter.start.recordings[own[0].file]
             nodes = (node for each in recording.file.operations_at(own[0]) for node in ast.walk(each))
             if not any(each in recording.values for each in nodes):
-                return f"The code at {_at(own)} is not the code that ran. Has the file changed since?"
-        return f"{what} could not be written as Python at {_at(own or stack)}."
+                return f"the code at {_at(own)} is not what ran, so the file may have changed since"
+        return f"no way was found to write it at {_at(own or stack)}"
 
 
 def _runnable(original: Original, program: FunctionProgram, changes: Sequence[Change]) -> Original:

@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -255,8 +255,8 @@ def _longest_first(scene: Scene) -> Iterator[Choice]:
     return (functools.partial(_interleaved, each) for each in sorted(scene.marked(), key=lambda e: -e.time))
 
 
-def _has_other_rewrites(changes: Sequence[Change]) -> bool:
-    return len({*map(topic_of, changes)}) > 1
+def _unless_only(name: str) -> Callable[[Sequence[Change]], bool]:
+    return lambda changes: {*map(topic_of, changes)} != {name}
 
 
 POWERS = Idiom("powers", ["power-as-multiplies"], at_marks(_power))
@@ -266,6 +266,13 @@ PRECISION = Idiom("precision", ["dot-precision"], _precision)
 SHORT_SUMS = Idiom(
     "short sums", ["unroll-reduce", "reduce-in-blocks", "long-axis-last", "reduce-as-slices"], _short_sums
 )
-BY_SLICES = Idiom("sums of slices", ["reduce-as-slices"], at_marks(_by_slices), _has_other_rewrites)
-SMALL_PRODUCTS = Idiom("small products", ["dot-as-sums"], at_marks(_as_sums))
+BY_SLICES = Idiom(
+    "sums of slices",
+    ["reduce-as-slices", "reduce-in-blocks"],
+    at_marks(_by_slices),
+    _unless_only("reduce-as-slices"),
+)
+SMALL_PRODUCTS = Idiom(
+    "small products", ["dot-as-sums", "long-axis-last"], at_marks(_as_sums), _unless_only("dot-as-sums")
+)
 INTERLEAVING = Idiom("interleaving", ["scatter-as-interleave"], _longest_first)

@@ -34,10 +34,12 @@ def _correlate_by_shifts(x: Any, kernel: Any, mode: str = "full") -> Any:
 def _convolve_by_fft(x: Any, kernel: Any, mode: str = "full") -> Any:
     """Convolves a real signal with a shorter one, as a product of their spectra."""
     n, m = len(x), len(kernel)
-    period = 1 << (n + m - 2).bit_length()
-    full = jnp.fft.irfft(jnp.fft.rfft(x, period) * jnp.fft.rfft(kernel, period), period)
     length = {"full": n + m - 1, "same": n, "valid": n - m + 1}[mode]
-    return full[(n + m - 1 - length) // 2 :][:length]
+    start = (n + m - 1 - length) // 2  # What wraps around lands before this.
+    period = n + m - 1 - start
+    period += -period % 2 ** max(period.bit_length() - 3, 0)  # It has small factors.
+    spectrum = jnp.fft.rfft(x, period) * jnp.fft.rfft(kernel, period)
+    return jnp.fft.irfft(spectrum, period)[start : start + length]
 
 
 def _conv_by_fft(
@@ -56,7 +58,7 @@ def _conv_by_fft(
         padding = lax.padtype_to_pads(x.shape[2:], [taps], window_strides, padding)
     x = jnp.pad(x, [(0, 0), (0, 0), *padding])
     batch, _, length = x.shape
-    period = 1 << (length - 1).bit_length()
+    period = length + -length % 2 ** max(length.bit_length() - 3, 0)
     x = jnp.fft.rfft(x.reshape(batch, feature_group_count, 1, inputs, length), period)
     kernel = jnp.fft.rfft(kernel.reshape(feature_group_count, -1, inputs, taps), period)
     y = jnp.fft.irfft(lax.collapse((x * kernel.conj()).sum(3), 1, 3), period)
