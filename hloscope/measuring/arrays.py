@@ -1,15 +1,11 @@
 """Handles a script's arrays so that the script cannot tell."""
 
-import _thread
 import contextlib
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
-
-_DELAY_SECONDS = 0.01
 
 
 def copy(leaf: Any) -> Any:
@@ -24,18 +20,12 @@ def is_ready(array: Any) -> bool:
         return True
 
 
-def wait_for(values: Sequence[Any], *, effects: bool = False) -> bool:
-    """Returns False after a Ctrl-C, which is put off until the script holds the results of its call."""
-    try:
-        for each in values:
-            try:  # It is in the time of a call, and `suppress` would cost more than the wait.
-                each.block_until_ready()
-            except Exception:  # The script meets a failure when it reads the result.
-                continue
-        if effects:
-            with contextlib.suppress(Exception):
-                jax.effects_barrier()
-    except KeyboardInterrupt:
-        threading.Timer(_DELAY_SECONDS, _thread.interrupt_main).start()
-        return False
-    return True
+def wait_for(values: Sequence[Any], *, effects: bool = False) -> None:
+    for each in values:
+        try:  # It is in the time of a call, and `suppress` would cost more than the wait.
+            each.block_until_ready()
+        except Exception:  # The script meets a failure when it reads the result.
+            continue
+    if effects:
+        with contextlib.suppress(Exception):
+            jax.effects_barrier()

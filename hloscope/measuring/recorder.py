@@ -4,6 +4,7 @@ import _thread
 import contextlib
 import functools
 import os
+import signal
 import sys
 import tempfile
 import threading
@@ -35,6 +36,8 @@ _Arguments = ParamSpec("_Arguments")
 _WITH_PASSES, _DUMPED = 3, 64
 """How many compilations of one function are dumped with their passes, and at all."""
 _WRITE_SECONDS = 0.25
+_PUT_OFF_SECONDS, _UNWATCHED_SECONDS = 0.01, 1
+"""A Ctrl-C that was put off must not meet another watched call, which would put it off again."""
 _QUICK_SECONDS = 0.0005
 """A call as short as this is over before the sampler could see it."""
 _COLD = "The persistent cache was off, since a hit in it dumps no pass. So every compile time is a cold one."
@@ -84,7 +87,8 @@ class Recorder:
         """What was traced or lowered, by name, and has not been compiled yet."""
         self._stages, self._eager_stages = Stages(), Stages()
         self._eager_calls = self._eager_compilations = 0
-        self._own_seconds, self._next_write, self._device = 0.0, 0.0, ("", "")
+        self._own_seconds = self._next_write = self._next_watch = 0.0
+        self._device = ("", "")
         self._notes: dict[str, None] = {}
         self._own_traces: dict[str, None] = {}
         self._latest: Any = None
@@ -117,7 +121,8 @@ class Recorder:
         if os.getpid() != self._process or self._is_over.is_set():
             return
         if ending != "interrupted":
-            arrays.wait_for([self._latest])
+            with contextlib.suppress(KeyboardInterrupt):
+                arrays.wait_for([self._latest])
         if (step := self.settings.step) and all(each.name != step for each in self._functions.values()):
             self._notes[f"--steps stopped nothing, since no jitted function is called {step}."] = None
         self._is_over.set()
@@ -190,7 +195,8 @@ class Recorder:
                 counted.count(-1)
         variants = self._owners[call.owner] = self._owners.get(call.owner) or {}
         variants[call.signature] = tally
-        if self._watching.locked():  # Another thread's call would be in its time and in its trace.
+        # Another thread's call would be in its time and in its trace.
+        if self._watching.locked() or time.perf_counter() < self._next_watch:
             return None
         arrays.wait_for([self._latest, *execution.arguments])
         if not self._watching.acquire(blocking=False):
@@ -208,9 +214,7 @@ class Recorder:
             pieces, start = list[tracing.Piece](), max([entered, *execution.placed])
             try:
                 try:
-                    is_whole = results is not None and arrays.wait_for(
-                        results, effects=execution.has_callbacks
-                    )
+                    is_whole = results is not None and self._wait(results, execution)
                     seconds = time.perf_counter() - start
                 finally:
                     pieces = trace.finish() if trace else []
@@ -224,6 +228,21 @@ class Recorder:
                 self.settings.inspect(call.jitted(), call.args, call.kwargs, results)
 
         return end
+
+    def _wait(self, results: Sequence[Any], execution: Execution) -> bool:
+        """Returns False after a Ctrl-C, which is put off until the script holds the results.
+
+        The arguments may have been donated, and a script that saves its state on Ctrl-C would have none.
+        """
+        try:
+            arrays.wait_for(results, effects=execution.has_callbacks)
+        except KeyboardInterrupt:
+            if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:  # It would run twice.
+                raise
+            self._next_watch = time.perf_counter() + _UNWATCHED_SECONDS
+            threading.Timer(_PUT_OFF_SECONDS, _thread.interrupt_main).start()
+            return False
+        return True
 
     @_guarded
     def _end(

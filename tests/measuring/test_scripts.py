@@ -74,6 +74,20 @@ finally:
     time.sleep(0.4)  # A second signal would cut this short.
     print("saved", int(state), __name__, flush=True)
 """
+INTERRUPTED = """\
+import os, signal, threading, jax
+signal.signal(2, signal.default_int_handler)
+step = jax.jit(lambda x: jax.numpy.sort(jax.numpy.sin(99 * x)), donate_argnums=0)
+state = step(jax.numpy.arange(1e6))
+try:
+    for number in range(20):
+        if number == 0:  # This call is timed, so the script waits inside it.
+            threading.Timer(0.06, os.kill, (os.getpid(), 2)).start()
+        state = step(state)
+        state.block_until_ready()
+except KeyboardInterrupt:
+    print(number < 3, state.is_deleted())
+"""
 COLLECTING = """\
 import gc, threading, time
 def collecting(phase, info):  # JAX has such a callback, which lets other threads run now and then.
@@ -186,6 +200,12 @@ def test_a_module_is_stopped_after_its_steps_with_its_state_in_hand(tmp_path):
     )
     assert done.returncode == 0 and done.stdout.startswith("saved 12 __main__"), done.stderr
     assert "project.train was stopped after" in done.stdout
+
+
+def test_a_ctrl_c_during_a_timed_call_arrives_soon_and_leaves_the_state_alive(tmp_path):
+    (tmp_path / "train.py").write_text(INTERRUPTED)
+    done = subprocess.run(command("train.py"), cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.startswith("True False"), done.stderr
 
 
 def test_sampling_a_script_that_collects_garbage_does_not_crash_it(tmp_path):

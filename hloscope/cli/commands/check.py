@@ -29,6 +29,8 @@ _NAMES: dict[str, Measure] = {
 }
 _DEFAULT_PERCENT = 2
 _TOLERANCE = re.compile(rf"(?:({'|'.join(_NAMES)})=)?(\d{{1,9}}(?:\.\d+)?)(%?)")
+_MARKUP = re.compile(r"[\\`*\[\]|~@$!\n]|(?<![^\W_])_|_(?![^\W_])")
+"""An underscore inside a word marks nothing."""
 _HEADER = ("Figure", "Baseline", "Now", "Change", "")
 
 
@@ -195,7 +197,7 @@ def _print_markdown(verdict: str, growths: Sequence[Growth], notes: Sequence[str
 
 def _escaped(text: str) -> str:
     """The user's code is to stay text, and neither end a cell nor become a link or a mention."""
-    return re.sub(r"[\\`*_\[\]|~@$!\n]", lambda found: f"&#{ord(found[0])};", html.escape(text, quote=False))
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", html.escape(text, quote=False))
 
 
 def _as_json(growth: Growth) -> dict[str, object]:

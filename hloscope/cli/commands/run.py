@@ -114,13 +114,13 @@ def command(
     status, was_signalled = run_passing_signals(
         plain if dump_only else job.command_line(), _environment(flags, added), 2 if as_json else None
     )
+    # Nothing is printed before the dump is whole, since the terminal may have hung up.
+    tuned, run, after = _take_tuned(directory), _finished(directory), _modified(directory)
     has_stopped = stop_at_nan and stopped.exists() and stopped.stat().st_mtime >= started
     if has_stopped:
         _note(f"The step, with its answer, is saved as {stopped}")
     elif status:
         _note(f"{script} failed with status {status}.")
-    tuned = _take_tuned(directory)
-    run, after = _finished(directory), _modified(directory)
     has_dump = after != before
     if not has_dump:
         _note(_NO_FUNCTION if run and run.eager_calls else _NOTHING)
