@@ -118,7 +118,7 @@ class Expr:
         name, scopes = self.node.id, self.scopes
         if (found := scopes.definition(self.node)) and found.position is None:
             value = self.part(found.value)
-            return value if value.value is self.value else None
+            return value if value.value is self.value or isinstance(value.node, ast.Constant) else None
         is_parameter = all(isinstance(each, ast.arg) for each in scopes.reaching(name, self.node))
         if self.inlining and is_parameter and scopes.owner_of(name, self.node) is self.inlining.function:
             return self.inlining.arguments.get(name)

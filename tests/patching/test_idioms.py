@@ -150,8 +150,15 @@ PROGRAMS = [
     (
         "scatter-as-interleave",
         [(30_000,), (30_000,)],
-        "return jnp.zeros(60_000).at[::2].set(a).at[1::2].set(b)",
+        "return jnp.zeros(60_000).at[::2].set(a).at[2 * jnp.arange(len(b)) + 1].set(b)",
         "lax.collapse(jnp.stack([a, b], axis=-1), -2)",
+    ),
+    (
+        "read-before-update",
+        [(20_000,), ((50,), 20_000)],
+        "def step(ring, n):\n    old = ring[n]\n    return ring.at[n].add(1.0), old\n\n"
+        "return lax.scan(step, a, b)",
+        "        old = ring[n]\n        old, new = _materialized((old, 1.0))\n        return",
     ),
     ("loop-as-batch", CHAIN[:2], "return lax.map(lambda x: b @ x, a)", "jax.vmap(lambda x: b @ x)(a)"),
     (

@@ -34,6 +34,7 @@ from hloscope.remat.graph import Op, Value
 
 _MAX_TERMS, _MAX_STEPS = 4, 200
 _EYES = (jnp.eye, jnp.identity, np.eye, np.identity)
+_TRACES, _DIAGONALS = (jnp.trace, jnp.linalg.trace), (jnp.diag, jnp.diagonal, jnp.linalg.diagonal)
 _SHAPING = (jnp.reshape, jnp.broadcast_to, jnp.repeat, jnp.tile, jnp.astype, jnp.asarray, jax.lax.reshape)
 """Their other arguments follow the shapes, so they need not be literals."""
 
@@ -126,6 +127,9 @@ class Reader:
         if (call := expr.calls(jnp.diag, jnp.diagflat)) and call.has_only(1) and call[0].rank == 1:
             diagonal = Tensor(named(call[0], "diagonal"), axes[:1], call[0].value)
             return _sum(Identity([*map(_real, axes)], expr.value), diagonal)
+        if (mapped := _mapped(expr)) and mapped.value is jnp.diag and (rows := [*expr.parts()][1]).rank == 2:
+            diagonals = Tensor(named(rows, "diagonals"), axes[:2], rows.value)
+            return _sum(Identity([*map(_real, axes[1:])], expr.value), diagonals)
         if (call := expr.calls(jnp.where)) and len(call.given) == 3 and _is_number(call[2], 0):
             match self._broadcast(call[0], axes):
                 case [Product([OneHot() | Identity() as mask], ())] if _is_number(call[1], 1):
@@ -175,9 +179,12 @@ class Reader:
 
     def _selection(self, expr: Expr, axes: Axes) -> Sum | None:
         """Reads what takes a diagonal, or one element of each row."""
-        if (call := expr.calls(jnp.trace, jnp.diagonal, jnp.diag)) and call.has_only(1, "axis1", "axis2"):
+        if (call := expr.calls(*_TRACES, *_DIAGONALS)) and call.has_only(1, "axis1", "axis2"):
             pair = [(call.literal(name) or 0) % call[0].rank for name in ("axis1", "axis2")]
-            pair, is_sum = pair if pair[0] != pair[1] else [0, 1], expr.callee is jnp.trace
+            pair, is_sum = (
+                pair if pair[0] != pair[1] else [call[0].rank - 2, call[0].rank - 1],
+                bool(expr.calls(*_TRACES)),
+            )
             diagonal, rest = Label(call[0].shape[pair[0]]) if is_sum else _real(axes[-1]), iter(axes)
             if call[0].shape[pair[0]] != call[0].shape[pair[1]]:
                 raise Unwritable
@@ -195,12 +202,12 @@ class Reader:
             bounds: Bounds = "fills" if mode in (None, "fill") else "clamps"
             return self._gathered(call[0], self._index(call[1], axes), axes, at, bounds)
         match expr.node:
-            case ast.Subscript(array, ast.Tuple([_, _] as items)) if [
-                expr.part(each).rank for each in (array, *items)
-            ] == [2, 1, 1]:
-                indices = [self._index(expr.part(each), axes) for each in items]
+            case ast.Subscript(array, ast.Tuple([first, second, *slices])) if expr.part(
+                first
+            ).rank == expr.part(second).rank == 1 and {*map(ast.unparse, slices)} <= {":"}:
+                indices = [self._index(expr.part(each), axes[:1]) for each in (first, second)]
                 if at := [n for n, each in enumerate(indices) if indices[1 - n].is_counter]:
-                    return self._gathered(expr.part(array), indices[at[0]], axes * 2, at[0], "clamps")
+                    return self._gathered(expr.part(array), indices[at[0]], axes[:1] + axes, at[0], "clamps")
             case ast.Call(_, [array, picked]) if expr.rank == 1 and _picks_from_rows(expr):
                 index = self._index(expr.part(picked), axes)
                 return self._gathered(expr.part(array), index, axes * 2, 1, "clamps")
@@ -360,10 +367,15 @@ def _is_jaxs(function: object) -> bool:
     return str(getattr(function, "__module__", "")).partition(".")[0] in ("jax", "jaxlib", "numpy")
 
 
+def _mapped(expr: Expr) -> Expr | None:
+    """Returns the `f` of `jax.vmap(f)(...)`."""
+    call = expr.part(expr.node.func).calls(jax.vmap) if isinstance(expr.node, ast.Call) else None
+    return call[0] if call and call.has_only(1) else None
+
+
 def _picks_from_rows(expr: Expr) -> bool:
     """Says whether it is `jax.vmap(lambda row, i: row[i])(rows, indices)`."""
-    mapped = isinstance(expr.node, ast.Call) and expr.part(expr.node.func).calls(jax.vmap)
-    match mapped[0].resolved.node if mapped and mapped.has_only(1) else None:
+    match mapped.resolved.node if (mapped := _mapped(expr)) else None:
         case ast.Lambda(ast.arguments(args=[row, index]), body):
             return ast.unparse(body) == f"{row.arg}[{index.arg}]"
     return False

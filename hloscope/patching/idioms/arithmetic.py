@@ -78,6 +78,8 @@ def _power(expr: Expr) -> Iterator[Edit]:
     elif not isinstance(exponent.value, float if exponent is written else float | int) or not base.is_array:
         return
     elif any(isinstance(each, ast.Name) for each in ast.walk(exponent.node)):
+        if exponent.is_literal and not exponent.value % 1:
+            yield Edit(expr, code("{} ** int({})", base, exponent))
         yield Edit(expr, call(_raised, base, exponent))
     elif exponent.value % 1:
         root, count = call("jnp.sqrt", base), int(2 * exponent.value)
@@ -101,6 +103,9 @@ def _dot_in(dtype: str, expr: Expr) -> Iterator[Edit]:
             changes[cast[1].node], are_flags = f"jnp.{dtype}", are_flags and cast[0].has_type(bool)
         else:
             changes[inner.node], are_flags = code(f"{{}}.astype(jnp.{dtype})", inner), False
+    for keyword in getattr(expr.node, "keywords", ()):
+        if keyword.arg == "preferred_element_type" and dtype == "float32":
+            changes[keyword.value] = "jnp.float32"
     product, note = code_of(expr, changes), ""
     if dtype == "float32":
         note = "The product in float32 is exact while no sum exceeds 2**24, which holds at these shapes."
@@ -222,6 +227,27 @@ def _as_sums(expr: Expr) -> Iterator[Edit]:
             yield Edit(expr, call(_small_matmul, a, b))
 
 
+def _stride_of(index: Expr) -> tuple[int, int] | None:
+    """Returns the start and the step of `1::2`, `arange(1, n, 2)` or `2 * arange(n) + 1`."""
+    if isinstance(index.value, slice):
+        is_open = index.is_literal and not index.value.stop
+        return (index.value.start or 0, index.value.step or 1) if is_open else None
+    if counts := (index := index.resolved).calls(jnp.arange, np.arange):
+        bounds = [each for name, each in counts.given.items() if name != "dtype"]
+        if len(bounds) == 3 and bounds[0].is_literal and bounds[2].is_literal:
+            return bounds[0].value, bounds[2].value
+        return (0, 1) if len(bounds) == 1 else None
+    if isinstance(index.node, ast.BinOp) and isinstance(index.node.op, ast.Add | ast.Mult):
+        number, rest = sorted(index.parts(), key=lambda each: each.is_array)
+        if number.is_literal and isinstance(n := number.value, int) and (inner := _stride_of(rest)):
+            return (
+                (inner[0] + n, inner[1])
+                if isinstance(index.node.op, ast.Add)
+                else (inner[0] * n, inner[1] * n)
+            )
+    return None
+
+
 def _interleaved(expr: Expr) -> Iterator[Edit]:
     writes: dict[int, Expr] = {}
     array, places = expr, set[tuple[int, int]]()
@@ -233,10 +259,10 @@ def _interleaved(expr: Expr) -> Iterator[Edit]:
         subscript = ast.copy_location(ast.Subscript(inner.node, index.node), index.node)
         items = items_of(type(expr)(expr.recording, subscript, array.resolved.time, None, inner.inlining))
         axis, item = next(iter(items.items())) if len(items) == 1 else (0, index)
-        if method != "set" or not isinstance(item.value, slice) or not item.is_literal or item.value.stop:
+        if method != "set" or not (stride := _stride_of(item)):
             break
-        places.add((axis, item.value.step or 1))
-        writes.setdefault(item.value.start or 0, value)
+        places.add((axis, stride[1]))
+        writes.setdefault(stride[0], value)
         array = inner
     if len(places) != 1 or (step := min(places)[1]) < 2 or expr.shape[axis := min(places)[0]] % step:
         return

@@ -1,7 +1,9 @@
 """Keeps XLA from fusing a value into its readers, or from reading a buffer after its update."""
 
 import ast
+import contextlib
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from hloscope.patching.code import call, code
+from hloscope.patching.code import Code, call, code
 from hloscope.patching.edits import Edit
 from hloscope.patching.expressions import Expr
 from hloscope.patching.files import Unwritable
 from hloscope.patching.idiom import Choice, Idiom, Scene, at_marks
+
+_READERS = (jnp.take, lax.dynamic_slice, lax.dynamic_slice_in_dim, lax.dynamic_index_in_dim)
+_WRITERS = (lax.dynamic_update_slice, lax.dynamic_update_slice_in_dim, lax.dynamic_update_index_in_dim)
 
 
 def materialized(values: Any) -> Any:
@@ -46,24 +51,37 @@ def _read_first(marked: Expr) -> Iterator[Edit]:
     """The new value is made to wait for the read, and so the update is too."""
     scope = marked.scopes.scope_of(marked.node)
     exprs = [marked.later(each) for each in ast.walk(scope) if isinstance(each, ast.Call | ast.Subscript)]
-    reads = [each for each in exprs if isinstance(each.node, ast.Subscript) and each.is_array]
-    for write in (each for each in exprs if ".at[" in each.text and isinstance(each.node, ast.Call)):
-        array, _, _, value = update_of(write)
-        for read in (each for each in reads if each.part(each.node.value).value is array.value):  # type: ignore[attr-defined]
-            old, new = marked.unused_name("old", "old_value"), marked.unused_name("new", "new_value")
-            parent = marked.file.parents[read.node]
-            if (
-                isinstance(parent, ast.Assign)
-                and read.span < value.span
-                and isinstance(parent.targets[0], ast.Name)
-            ):
-                old = parent.targets[0].id
-                before = code(f"{old}, {new} = {{}}", call(materialized, code(f"({old}, {{}})", value)))
-                yield Edit(value, code(new), before)
-            else:
+    if any(getattr(each.callee, "__name__", "").startswith("_materialized") for each in exprs):
+        return
+    old, new = marked.unused_name("old", "old_value"), marked.unused_name("new", "new_value")
+    for (array, value), read in itertools.product(filter(None, map(_write, exprs)), exprs):
+        if not read.is_array or (source := _source(read)) is None or source.value is not array.value:
+            continue
+        match marked.file.parents[read.node]:
+            case ast.Assign([ast.Name(name)]) if read.span < value.span:
+                both = call(materialized, code(f"({name}, {{}})", value))
+                yield Edit(value, code(new), code(f"{name}, {new} = {{}}", both))
+            case _:
                 before = code(f"{old}, {new} = {{}}", call(materialized, code("({}, {})", read, value)))
                 first, second = sorted([(read, code(old)), (value, code(new))], key=lambda each: each[0].span)
-                yield Edit(first[0], type(before)(first[1].pieces, also=(second,)), before)
+                yield Edit(first[0], Code(first[1].pieces, also=(second,)), before)
+
+
+def _write(expr: Expr) -> tuple[Expr, Expr] | None:
+    """Returns the array that an expression updates, and the value that it writes."""
+    if given := expr.calls(*_WRITERS):
+        return given[0], given[1]
+    with contextlib.suppress(Unwritable):
+        array, _, _, value = update_of(expr)
+        return array, value
+    return None
+
+
+def _source(expr: Expr) -> Expr | None:
+    """Returns the array that an expression reads a part of."""
+    if isinstance(expr.node, ast.Subscript):
+        return expr.part(expr.node.value)
+    return given[0] if (given := expr.calls(*_READERS)) else None
 
 
 ONCE = Idiom("compute once", ["compute-before-broadcast", "barrier"], _before_broadcast)
