@@ -48,8 +48,8 @@ _MAX_PROOFS, _MIN_PROOFS, _SECONDS = 12, 3, 60
 _TIMING_SECONDS = 1
 _MAX_ERROR = 0.01
 _SOONER = 1.15
-_WORTH_AN_EDIT = 1.2
-"""How much faster than the unchanged text a draft has to be, where that is the best so far."""
+_LEAST, _WORTH_AN_EDIT = 0.2, 1.2
+"""A patch is offered if it keeps that part of the gain, or else has that speedup."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,9 @@ class _Search:
         is_for_first_call = is_for_first_call or any(isinstance(each, Roll) for each in trial.changes)
         self._compiling = compile_time.measured(original) if first and is_for_first_call else None
         """How the original compiles, if the trial is for a sooner first call."""
+        is_for_speed = trial.verdict == "faster" and self._saving <= 0 and not self._compiling
+        self._gain = (trial.speedup or 1) - 1 if is_for_speed else 0
+        self._least = min(_LEAST, (_WORTH_AN_EDIT - 1) / self._gain) if self._gain else _LEAST
         self._reference = _runnable(original, program, trial.changes) if self._saving > 0 else original
         """What a draft is checked and timed against."""
         if obstacle := self._reference.obstacle():
@@ -137,7 +140,7 @@ class _Search:
             notes.append(
                 "The original cannot run here, so the patch was checked and timed against the recipe."
             )
-        gain = "saving" if self._saving > 0 or self._compiling else "speed"
+        gain = "saving" if self._saving > 0 or self._compiling else "gain" if self._gain else "speed"
         if best.kept < _MOST:
             notes.append(f"The patch gains less than the recipe. {self._unwritten(best)}".strip())
         shown = ("first result", "speedup", "time", "error", "checked on", "peak memory")
@@ -176,9 +179,7 @@ class _Search:
                 other = self._proven(best.policy.taking(place, pick))
                 # Where edits are being put back, one may pay only with those that follow it.
                 is_restored = best.policy.default is None and best.places.get(place, (None,))[0] is None
-                bar = best.score * (
-                    _ENOUGH if is_restored else place[0].least_gain if best.outcome else _WORTH_AN_EDIT
-                )
+                bar = best.score * (_ENOUGH if is_restored else place[0].least_gain if best.outcome else 1)
                 if not other.is_wrong and other.score > bar:
                     best = other
         return best
@@ -190,9 +191,7 @@ class _Search:
     def _proven(self, policy: Policy) -> _Proof:
         draft, places = self._drafter.write(policy)
         if draft is self._drafter.start:
-            is_for_speed = self._saving <= 0 and not self._compiling
-            speed = min(1 / (self._trial.speedup or 1), _MOST / 2) if is_for_speed else 0
-            return _Proof(policy, draft, places, None, speed, speed)
+            return _Proof(policy, draft, places, None, score=self._least)
         if (key := tuple(each.text for each in draft.files.values())) not in self._proofs:
             tried = self._tried(draft)
             if isinstance(tried, Candidate):
@@ -232,11 +231,13 @@ class _Search:
             return kept, kept, False
         speed = (outcome.speedup or 0) / (trial.speedup or 1)
         # The two speedups are from different moments. Only a direct race shows that the patch is the slower.
-        if is_raced := speed < _ENOUGH and self._saving <= 0 and self._recipe.is_open:
+        is_short = (outcome.speedup or 0) - 1 < _ENOUGH * self._gain if self._gain else speed < _ENOUGH
+        if is_raced := is_short and self._saving <= 0 and self._recipe.is_open:
             pair = self._recipe.executable, candidate.executable
             speed = time_pair(*pair, self._original.inputs, _TIMING_SECONDS, self._step).speedup
         if self._saving <= 0:
-            return speed, speed, is_raced
+            kept = max(speed * (self._gain + 1) - 1, 0) / self._gain if self._gain else speed
+            return kept, kept, is_raced
         kept = ((outcome.original_peak_bytes or 0) - (outcome.peak_bytes or 0)) / self._saving
         fits = trial.fits and (outcome.peak_bytes or 0) <= (trial.memory_limit or 0)
         room = 1 if fits else min(kept, 1) * (_MOST if trial.fits else 1)
@@ -251,11 +252,9 @@ class _Search:
 
     def _pays(self, proof: _Proof) -> bool:
         assert proof.outcome is not None
-        if self._saving > 0 or self._compiling:
-            return proof.kept >= 1 - _MOST
-        is_donation = all(isinstance(each, Donate) for each in self._trial.changes)
-        is_as_good = self._trial.verdict != "faster" and (proof.kept >= _MOST / 2 or is_donation)
-        return proof.outcome.verdict == "faster" or is_as_good
+        if self._gain and proof.outcome.verdict != "faster":
+            return False
+        return proof.kept >= self._least or all(isinstance(each, Donate) for each in self._trial.changes)
 
     def _reason(self, best: _Proof) -> str:
         if not self._proofs:

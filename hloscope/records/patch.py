@@ -51,7 +51,7 @@ class Patch:
     error: float | None = None
     peak_bytes: int | None = None
     kept: float | None = None
-    """Its speedup over the recipe's, or for a change that saves memory, its saving over the recipe's."""
+    """The part of the recipe's gain that it has, be that in speed, in memory or in the first call."""
     figures: tuple[tuple[str, str], ...] = ()
     """What was measured, with labels, for people."""
     notes: tuple[str, ...] = ()

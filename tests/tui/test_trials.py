@@ -45,7 +45,7 @@ async def test_the_patch_of_a_saved_session_is_shown_and_exported(browse):
     session.save("f.hloscope")
     async with browse("f.hloscope", size=(120, 40)) as user:
         await user.press("8")
-        assert "+f = lambda a, v: a @ (a @ v)" in user.screen and "of the recipe's speed" in user.screen
+        assert "+f = lambda a, v: a @ (a @ v)" in user.screen and "of the recipe's gain" in user.screen
         await user.press("E")
         await user.enter("patch")
         await user.press("enter")

@@ -129,7 +129,7 @@ def _chunked(scene: Scene, region: Region, must_be_fine: bool) -> Iterator[Edit]
     """A fine axis gives about as many chunks as the recipe has."""
     results = list(map(_result_of, region.roots))
     sizes = [units.parse_bytes(each.size or each.above) for each in scene.changes if isinstance(each, Chunk)]
-    count = math.ceil(region.largest / sizes[0]) if sizes else _CHUNKS
+    count = max(math.ceil(region.largest / sizes[0]), 2) if sizes else _CHUNKS
 
     def length(cut: Cut) -> int:
         return min(each.shape[axis] for each, axis in cut.places.items())
