@@ -44,6 +44,8 @@ class Standard:
     """The user's own test, which takes the place of hloscope's."""
     is_search: bool = False
     """Whether the inputs need only exercise the built-in rewrites as a set, and not each rule by itself."""
+    is_exercised: bool = False
+    """Whether the inputs are known to reach the changed code, as they are for the patch of a trial."""
 
 
 @dataclass(slots=True)

@@ -91,7 +91,7 @@ def _probes(
         subjects[name] = (*subjects.get(name, ()), each)
     for subject in subjects.values():
         yield subject, functools.partial(_with_spoiled_rules, original, plan, subject, progress)
-    if plan.is_handwritten and not plan.uses_hook and not rewrites:
+    if plan.is_handwritten and not plan.uses_hook and not rewrites and not standard.is_exercised:
         yield (), functools.partial(_with_spoiled_text, original, candidate, progress)
 
 

@@ -87,7 +87,7 @@ def patch_for(
             raise Unwritable("The function was lowered already, so its Python cannot be run again.")
         if hosts.are_several():
             raise Unwritable("A patch is written in one process, and this program runs in several.")
-        standard = Standard(allowed | trial.exactness, test=test)
+        standard = Standard(allowed | trial.exactness, test=test, is_exercised=True)
         return _Search(original, program, trial, standard, max_error, progress).patch(fallback)
     except Unwritable as error:
         return Patch(reason=str(error), fallback=fallback)
@@ -263,7 +263,9 @@ class _Search:
         assert outcome is not None
         if outcome.timing is None:
             result = (
-                f"is {outcome.verdict}: {outcome.failure}" if outcome.failure else "changes nothing in XLA"
+                f"is {outcome.verdict}: {outcome.failure}".replace("is failed", "failed")
+                if outcome.failure
+                else "changes nothing in XLA"
             )
         elif outcome.first_call:
             result = f"gives its first result in {units.seconds(outcome.first_call.after)}"
