@@ -127,8 +127,12 @@ class Reader:
         if (call := expr.calls(jnp.diag, jnp.diagflat)) and call.has_only(1) and call[0].rank == 1:
             diagonal = Tensor(named(call[0], "diagonal"), axes[:1], call[0].value)
             return _sum(Identity([*map(_real, axes)], expr.value), diagonal)
-        if (mapped := _mapped(expr)) and mapped.value is jnp.diag and (rows := [*expr.parts()][1]).rank == 2:
-            diagonals = Tensor(named(rows, "diagonals"), axes[:2], rows.value)
+        if (
+            (mapped := _mapped(expr))
+            and mapped.value is jnp.diag
+            and (vectors := [*expr.parts()][1]).rank == 2
+        ):
+            diagonals = Tensor(named(vectors, "diagonals"), axes[:2], vectors.value)
             return _sum(Identity([*map(_real, axes[1:])], expr.value), diagonals)
         if (call := expr.calls(jnp.where)) and len(call.given) == 3 and _is_number(call[2], 0):
             match self._broadcast(call[0], axes):
