@@ -2,8 +2,11 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
+from hloscope.backends import hosts
+from hloscope.child import end_idle_children
 from hloscope.experiment.timing import MIN_ROUNDS
 from hloscope.progress import Cancelled, Progress
 
@@ -14,7 +17,7 @@ _GRACE = 0.1
 class Budget:
     def __init__(self, seconds: float, progress: Progress) -> None:
         self.seconds = seconds
-        self.is_spent = False
+        self._is_spent = False
         self._progress, self._start = progress, time.monotonic()
         self._reserve = self._longest_compile = 0.0
 
@@ -41,6 +44,25 @@ class Budget:
         self._reserve = max(self.timing_seconds, 2 * (MIN_ROUNDS + 2) * run_seconds) + self.seconds / 50
         self._longest_compile = compile_seconds
 
+    def run(self, search: Callable[[], object]) -> str:
+        """Runs a search on every host. If it ends early, returns why, as in "was stopped"."""
+        try:
+            with hosts.all_or_none():
+                search()
+        except (Cancelled, KeyboardInterrupt):
+            end_idle_children()
+            return f"reached its budget of {self.seconds:g} s" if self._is_spent else "was stopped"
+        return ""
+
+    def end(self) -> NoReturn:
+        """Ends the search, since its time is up."""
+        self._is_spent = True
+        raise Cancelled
+
+    def report(self, subject: str, step: str) -> None:
+        """Reports a step of some work, with the part of the budget that has gone."""
+        self._progress(f"{subject}: {step[0].lower()}{step[1:]}", min(self.elapsed / (self.seconds or 1), 1))
+
     def reporter(self, subject: str, *, may_overrun: bool = False) -> Progress:
         """Returns a way to report the steps of some work, which raises `Cancelled` when the time is up.
 
@@ -48,7 +70,7 @@ class Budget:
         """
 
         def report(step: str, _: float | None) -> None:
-            self._progress(f"{subject}: {step[0].lower()}{step[1:]}", min(self.elapsed / self.seconds, 1))
+            self.report(subject, step)
             compilation = 0 if step.startswith("Compiling") else self._longest_compile
             self._require(-_GRACE * self.seconds - compilation if may_overrun else 0)
 
@@ -64,5 +86,4 @@ class Budget:
 
     def _require(self, seconds: float) -> None:
         if self.elapsed + seconds + self._reserve >= self.seconds:
-            self.is_spent = True
-            raise Cancelled
+            self.end()

@@ -13,7 +13,6 @@ from hloscope.backends import hosts
 from hloscope.changes.change import Change
 from hloscope.changes.options import Options
 from hloscope.changes.roll import Roll
-from hloscope.child import end_idle_children
 from hloscope.errors import HloscopeError
 from hloscope.experiment import compile_time, timing
 from hloscope.experiment.building import Candidate, unchanged
@@ -22,7 +21,7 @@ from hloscope.experiment.compare import checked, compiled, timed
 from hloscope.experiment.original import Original
 from hloscope.lint.rules import slow_constant_folding, unrolled_loop
 from hloscope.lowering.primitive import NoMatchWarning
-from hloscope.progress import Cancelled, Progress
+from hloscope.progress import Progress
 from hloscope.rewrites.rule import REASSOCIATES, Exactness
 from hloscope.tuning.budget import Budget
 from hloscope.views.python_files import python_text
@@ -51,13 +50,8 @@ def soonest(
         note = 'Nothing was tried, since a loop and an option both need allow="reassociates floats".'
         return unchanged(original).with_outcome(note)
     search = _Search(original, seconds, standard, progress)
-    try:
-        with hosts.all_or_none():
-            search.run()
-    except (Cancelled, KeyboardInterrupt):
-        cause = f"reached its budget of {seconds:g} s" if search.budget.is_spent else "was stopped"
+    if cause := search.budget.run(search.run):
         search.notes.append(f"The search {cause} before it had tried everything.")
-        end_idle_children()
     return search.result()
 
 

@@ -20,7 +20,6 @@ from hloscope import units
 from hloscope.analysis.program import AnalysedProgram
 from hloscope.backends import hosts
 from hloscope.changes.rewrite import rule_of
-from hloscope.child import end_idle_children
 from hloscope.errors import HloscopeError, IncompatibleJax
 from hloscope.experiment.building import Candidate, unchanged
 from hloscope.experiment.checking import Standard, UserTest
@@ -30,7 +29,7 @@ from hloscope.experiment.peaks import peaks_of
 from hloscope.experiment.profile import times_of
 from hloscope.experiment.timing import LOCK, MARGIN
 from hloscope.lint.finding import MIN_SHARE
-from hloscope.progress import Cancelled, Progress, silent
+from hloscope.progress import Progress, silent
 from hloscope.rewrites.rule import LOWERS_PRECISION, REASSOCIATES, ChangeError, Exactness
 from hloscope.tuning.bounds import bound_notes
 from hloscope.tuning.budget import Budget
@@ -69,13 +68,9 @@ def search(
     progress: Progress,
 ) -> Candidate:
     """Returns the best program. If it is cancelled or interrupted, that is its best so far."""
-    state = _Search(original, Budget(seconds, progress), allowed, test, max_error)
-    try:
-        with hosts.all_or_none():
-            ending = state.run()
-    except (Cancelled, KeyboardInterrupt):
-        ending = state.early_ending()
-        end_idle_children()
+    budget = Budget(seconds, progress)
+    state = _Search(original, budget, allowed, test, max_error)
+    ending = state.ending(budget.run(state.run))
     return state.winner().with_outcome(ending, *state.notes, *original.notes, tried=tuple(state.tried))
 
 
@@ -102,14 +97,15 @@ class _Search:
         self._split: set[object] = set()
         """The moves that lost, so that their parts are due."""
         self._options: list[Move] = []
+        self._obstacle: str | None = None
         self.tried: list[tuple[str, str]] = []
         self.notes: list[str] = []
 
-    def run(self) -> str:
-        """Returns why the search ended."""
+    def run(self) -> None:
         original, budget = self._original, self._budget
-        if obstacle := original.obstacle():
-            return f"Nothing was tried: {obstacle}."
+        self._obstacle = original.obstacle()
+        if self._obstacle:
+            return
         if self._allowed >= REASSOCIATES:
             self._options = option_moves(original.device.platform, len(original.executable.devices))
         with budget.compiling():
@@ -130,13 +126,13 @@ class _Search:
         for move in self._options:
             self._try_next(move)
         self._prune(tuple(move for move in self._best.moves[:-1] if move not in unproven))
-        return (
-            f"The search tried every site that takes {MIN_SHARE:.0%} of the time, in {budget.elapsed:.0f} s."
-        )
 
-    def early_ending(self) -> str:
+    def ending(self, cause: str) -> str:
+        """Returns the note that says why the search ended. It has a `cause` if it ended early."""
         budget = self._budget
-        cause = f"reached its budget of {budget.seconds:g} s" if budget.is_spent else "was stopped"
+        if not cause:
+            tried = f"tried every site that takes {MIN_SHARE:.0%} of the time, in {budget.elapsed:.0f} s"
+            return f"Nothing was tried: {self._obstacle}." if self._obstacle else f"The search {tried}."
         if self._waiting is None:
             return f"The search {cause} before it had found all the sites."
         waiting = [move for move in self._waiting if self._is_due(move)]

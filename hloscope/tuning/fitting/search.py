@@ -1,7 +1,7 @@
 """Finds the fastest program whose peak is within a limit, or with no limit the smallest that is no slower."""
 
+import contextlib
 import math
-import time
 from collections.abc import Iterator, Sequence
 
 import jax
@@ -12,16 +12,16 @@ from hloscope.backends.target import OnTarget
 from hloscope.changes.change import Change
 from hloscope.changes.rewrite import Rewrite
 from hloscope.changes.sites import Site, find_sites
-from hloscope.child import end_idle_children
 from hloscope.errors import HloscopeError
 from hloscope.experiment.building import settled
 from hloscope.experiment.checking import Standard
 from hloscope.experiment.original import Original
 from hloscope.ir.timeline import File
-from hloscope.progress import Cancelled, Progress, silent
+from hloscope.progress import Cancelled, Progress
 from hloscope.records.outcome import Outcome, Point
 from hloscope.remat.reading import read
 from hloscope.rewrites.rule import REASSOCIATES
+from hloscope.tuning.budget import Budget
 from hloscope.tuning.fitting.bench import Attempt, Bench, LocalBench, TargetBench
 from hloscope.tuning.fitting.goal import Goal
 from hloscope.tuning.fitting.plans import Planner, Proposal
@@ -36,30 +36,22 @@ _OPTIMISM = 0.75
 _CPU_OPTIONS = (MEMORY_SCHEDULER, FEWER_COPIES, NO_LIBRARY_FUSIONS)
 
 
-class _OutOfTime(Cancelled):
-    pass
-
-
 def fit(
     original: Original, goal: Goal, on_target: OnTarget | None, progress: Progress
 ) -> tuple[Outcome, File]:
     """Returns the best program, and its StableHLO. If it is interrupted, that is its best so far."""
     bench = TargetBench(original, on_target) if on_target else LocalBench(original)
-    search = _Search(original, bench, goal, progress)
-    try:
-        with hosts.all_or_none():
-            search.run()
-    except (Cancelled, KeyboardInterrupt) as stop:
-        cause = f"reached its budget of {goal.seconds:g} s" if isinstance(stop, _OutOfTime) else "was stopped"
+    budget = Budget(goal.seconds, progress)
+    search = _Search(original, bench, goal, budget)
+    if cause := budget.run(search.run):
         search.notes.append(f"The search {cause} before it had tried everything.")
-        end_idle_children()
     return search.result()
 
 
 class _Search:
-    def __init__(self, original: Original, bench: Bench, goal: Goal, progress: Progress) -> None:
-        self._original, self._bench, self._goal, self._progress = original, bench, goal, progress
-        self._limit, self._started = goal.limit or 0, time.monotonic()
+    def __init__(self, original: Original, bench: Bench, goal: Goal, budget: Budget) -> None:
+        self._original, self._bench, self._goal, self._budget = original, bench, goal, budget
+        self._limit = goal.limit or 0
         self._base = bench.start
         """What every attempt builds on: the original, with the donation if there is one."""
         self._attempts = [bench.start]
@@ -309,21 +301,15 @@ class _Search:
         best = self._ranked()[0]
         proof = self._bench.proof_seconds(best) if self._fits(best) or not self._goal.limit else 0
         if self._elapsed + seconds + 2 * (best.seconds or 0) + proof >= 0.9 * self._goal.seconds:
-            raise _OutOfTime
+            self._budget.end()
 
     def _reporter(self, subject: str) -> Progress:
-        def report(step: str, _: float | None) -> None:
-            fraction = min((time.monotonic() - self._started) / (self._goal.seconds or 1), 1)
-            self._progress(f"{subject}: {step[0].lower()}{step[1:]}", fraction)
+        return lambda step, _: self._budget.report(subject, step)
 
-        return report
-
-    def _proving(self, step: str, fraction: float | None) -> None:
+    def _proving(self, step: str, _: float | None) -> None:
         """A search that is stopped returns its best so far, so the proof of that one goes on regardless."""
-        try:
-            self._reporter("The best")(step, fraction)
-        except Cancelled:
-            self._progress = silent
+        with contextlib.suppress(Cancelled):
+            self._budget.report("The best", step)
 
     def _sharded(self) -> list[int]:
         """Returns the lengths of the arguments' axes that lie across devices."""
@@ -347,4 +333,4 @@ class _Search:
 
     @property
     def _elapsed(self) -> float:
-        return hosts.largest("reading the clock", time.monotonic() - self._started)
+        return hosts.largest("reading the clock", self._budget.elapsed)
