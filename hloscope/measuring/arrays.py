@@ -20,12 +20,17 @@ def is_ready(array: Any) -> bool:
         return True
 
 
-def wait_for(values: Sequence[Any], *, effects: bool = False) -> None:
+def wait_for(values: Sequence[Any], *, effects: bool = False) -> bool:
+    """Returns False if a computation failed, as for lack of memory. The script meets that when it reads."""
+    has_failed = False
     for each in values:
-        try:  # It is in the time of a call, and `suppress` would cost more than the wait.
+        try:
             each.block_until_ready()
-        except Exception:  # The script meets a failure when it reads the result.
+        except jax.errors.JaxRuntimeError:
+            has_failed |= not each.is_deleted()
+        except Exception:  # It is no array, or it has been donated.
             continue
     if effects:
         with contextlib.suppress(Exception):
             jax.effects_barrier()
+    return not has_failed

@@ -34,7 +34,7 @@ class KeptCall:
 
 
 def keep(call: Call, number: int) -> KeptCall | None:
-    """Copies the arrays of a call that is about to run. Returns None if there is no room for them."""
+    """Copies the arrays of a call that is about to run. Returns None if they fail, or have no room."""
     static = call.static
 
     def copied(key: int | str, value: Any) -> Any:
@@ -46,6 +46,7 @@ def keep(call: Call, number: int) -> KeptCall | None:
             kwargs = {name: copied(name, value) for name, value in call.kwargs.items()}
     except (MemoryError, jax.errors.JaxRuntimeError):
         return None
-    arrays.wait_for(jax.tree.leaves((args, kwargs)))
+    if not arrays.wait_for(jax.tree.leaves((args, kwargs))):
+        return None
     values = {name: getattr(jax.config, f"jax_{name}") for name in _SETTINGS}
     return KeptCall(number, call.jitted(), args, kwargs, jax.sharding.get_mesh(), values)

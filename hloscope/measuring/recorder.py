@@ -198,8 +198,9 @@ class Recorder:
         # Another thread's call would be in its time and in its trace.
         if self._watching.locked() or time.perf_counter() < self._next_watch:
             return None
-        arrays.wait_for([self._latest, *execution.arguments])
-        if not self._watching.acquire(blocking=False):
+        arrays.wait_for([self._latest])
+        # The results of a call that failed are no arguments to time it on, or to keep.
+        if not arrays.wait_for(execution.arguments) or not self._watching.acquire(blocking=False):
             return None
         with contextlib.ExitStack() as stack:
             stack.callback(self._watching.release)
@@ -230,19 +231,18 @@ class Recorder:
         return end
 
     def _wait(self, results: Sequence[Any], execution: Execution) -> bool:
-        """Returns False after a Ctrl-C, which is put off until the script holds the results.
+        """Returns False if the call failed, or after a Ctrl-C, which waits until the script has the results.
 
         The arguments may have been donated, and a script that saves its state on Ctrl-C would have none.
         """
         try:
-            arrays.wait_for(results, effects=execution.has_callbacks)
+            return arrays.wait_for(results, effects=execution.has_callbacks)
         except KeyboardInterrupt:
             if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:  # It would run twice.
                 raise
             self._next_watch = time.perf_counter() + _UNWATCHED_SECONDS
             threading.Timer(_PUT_OFF_SECONDS, _thread.interrupt_main).start()
             return False
-        return True
 
     @_guarded
     def _end(

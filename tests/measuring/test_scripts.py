@@ -88,6 +88,13 @@ try:
 except KeyboardInterrupt:
     print(number < 3, state.is_deleted())
 """
+TOO_LARGE = """\
+import jax, jax.numpy as jnp
+step, x = jax.jit(lambda x: jnp.sort(x * jnp.arange(2.0**24)[:, None] * jnp.arange(2.0**24)).max()), 1.0
+for _ in range(4):
+    x = step(x)
+print(x)
+"""
 COLLECTING = """\
 import gc, threading, time
 def collecting(phase, info):  # JAX has such a callback, which lets other threads run now and then.
@@ -206,6 +213,14 @@ def test_a_ctrl_c_during_a_timed_call_arrives_soon_and_leaves_the_state_alive(tm
     (tmp_path / "train.py").write_text(INTERRUPTED)
     done = subprocess.run(command("train.py"), cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.startswith("True False"), done.stderr
+
+
+def test_a_call_that_runs_out_of_memory_is_counted_and_is_given_no_time(tmp_path):
+    (tmp_path / "train.py").write_text(TOO_LARGE)
+    done = subprocess.run(command("--json", "train.py"), cwd=tmp_path, capture_output=True, text=True)
+    (step,) = json.loads(done.stdout)["functions"]
+    assert done.returncode == 1 and "Out of memory" in done.stderr
+    assert step["calls"] > 0 and step["call_seconds"] is None
 
 
 def test_sampling_a_script_that_collects_garbage_does_not_crash_it(tmp_path):
