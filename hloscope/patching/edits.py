@@ -127,6 +127,7 @@ class _Writer:
             replaced.append(changes[-1][0])
         if edit.before:
             changes.append(self._inserted(self._speller.text(edit.before), edit.target.node))
+            replaced += [] if edit.is_final else [changes[-1][0]]
         changes += [self._replacement(*each) for each in self._targets.items()]
         changes += [(file.whole_lines(each), "") for each in self._dead]
         outermost = next(each for each in (statement, *file.ancestors(statement)) if each in file.tree.body)

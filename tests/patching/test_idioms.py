@@ -62,7 +62,8 @@ PROGRAMS = [
     (
         "dot-without-repeats",
         [(2, 16, 32), (2, 256, 2, 32)],
-        "return jnp.einsum('bhd,bthd->bht', a, jnp.repeat(b, 8, axis=2))",
+        "b, a = (jnp.repeat(x, 16 // x.shape[-2], axis=-2) for x in (b, a))\n"
+        "return jnp.einsum('bhd,bthd->bht', a, b)",
         "grouped = a.reshape(",
     ),
     (
@@ -119,6 +120,12 @@ PROGRAMS = [
         [(2, 16, 32, 32), (16, 1, 3, 2)],
         "return lax.conv_general_dilated(a, b, (2, 1), 'SAME', feature_group_count=16)",
         "_conv_by_shifts(a, b, (2, 1), 'SAME', feature_group_count=16)",
+    ),
+    (
+        "conv-channels-last",
+        [(2, 8, 12, 12), (8, 8, 3, 2)],
+        "return lax.fori_loop(0, 2, lambda _, x: lax.conv(x, b, (1, 1), 'SAME'), a)",
+        "_conv_channels_last(x, b, (1, 1), 'SAME')",
     ),
     ("conv-as-fft", [(3000,), (600,)], "return jnp.correlate(a, b, 'same')", "fftconvolve(a, b[::-1]"),
     ("conv-as-fft", [(1, 1, 3000), (2, 1, 600)], "return lax.conv(a, b, (1,), 'SAME')", "_conv_by_fft(a, b,"),

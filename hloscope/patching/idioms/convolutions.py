@@ -123,6 +123,23 @@ def _conv_channels_last(x: Any, kernel: Any, *args: Any, dimension_numbers: Any 
     return jnp.moveaxis(y, -1, 1).transpose(np.argsort(axes.out_spec))
 
 
+def _conv_by_products(
+    x: Any, kernel: Any, window_strides: Any, padding: Any, dimension_numbers: Any = None
+) -> Any:
+    """Convolves by one matrix product, whose gradient is fast in a loop too."""
+    axes = lax.conv_dimension_numbers(x.shape, kernel.shape, dimension_numbers)
+    x, kernel = x.transpose(axes.lhs_spec), kernel.transpose(axes.rhs_spec)
+    taps = kernel.shape[2:]
+    if isinstance(padding, str):
+        padding = lax.padtype_to_pads(x.shape[2:], taps, window_strides, padding)
+    x = jnp.pad(jnp.moveaxis(x, 1, -1), [(0, 0), *padding, (0, 0)])
+    spans = np.subtract(x.shape[1:-1], taps) + 1
+    windows = (map(slice, at, at + spans, window_strides) for at in np.ndindex(taps))
+    patches = jnp.concatenate([x[(slice(None), *each)] for each in windows], -1)
+    y = patches @ jnp.moveaxis(kernel, 1, -1).reshape(len(kernel), -1).T
+    return jnp.moveaxis(y, -1, 1).transpose(np.argsort(axes.out_spec))
+
+
 def _filter(expr: Expr, *, as_correlation: bool) -> tuple[Expr, Code, dict[str, Part]]:
     """Returns the signal, the kernel and the mode of a call such as `convolve(x, kernel, mode)`."""
     given = expr.calls(*_FILTERS)
@@ -186,6 +203,7 @@ def _fft(expr: Expr) -> Iterator[Edit]:
 def _channels_last(expr: Expr) -> Iterator[Edit]:
     if expr.calls(*_GENERAL):
         yield Edit(expr, _general(expr, _conv_channels_last))
+        yield Edit(expr, _general(expr, _conv_by_products, "dimension_numbers"))
 
 
 SHIFTS = Idiom("shifted slices", ["conv-as-shifts", "conv-as-sums"], at_marks(_shifts))

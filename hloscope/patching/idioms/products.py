@@ -1,5 +1,6 @@
 """A product in a cheaper order, or without its one-hot, diagonal or repeated factor: `a @ (b @ v)`."""
 
+import ast
 import contextlib
 import functools
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from hloscope.patching.algebra.reading import Reader
 from hloscope.patching.algebra.terms import Label, Product, Tensor
 from hloscope.patching.algebra.writing import Writer, note_on
+from hloscope.patching.code import Code, code, code_of, listed
 from hloscope.patching.edits import Edit
 from hloscope.patching.expressions import Expr
 from hloscope.patching.files import Unwritable
@@ -67,4 +69,30 @@ def _written(
     return reader, writer, Edit(root, written, note=note_on(written), is_final=False)
 
 
-IDIOM = Idiom("products", ALGEBRA, find)
+def _unpackings(scene: Scene) -> Iterator[Choice]:
+    """In `k, v = repeat(k), repeat(v)`, the old `k` is out of reach for as long as the statement stands."""
+    for each in scene.marked():
+        statement = each.file.statement_of(each.node)
+        if isinstance(statement, ast.Assign) and isinstance(targets := statement.targets[0], ast.Tuple):
+            yield functools.partial(_first_apart, each.later(targets), each.later(statement.value))
+
+
+def _first_apart(targets: Expr, value: Expr) -> Iterator[Edit]:
+    names = [each.text for each in targets.parts() if isinstance(each.node, ast.Name)]
+    match value.node:
+        case ast.Tuple(items):
+            values = [code_of(value.part(each)) for each in items]
+        case ast.GeneratorExp(body, [ast.comprehension(ast.Name(name), ast.Tuple(items), [])]):
+            uses = [each for each in ast.walk(body) if isinstance(each, ast.Name) and each.id == name]
+            values = [code_of(value.part(body), dict.fromkeys(uses, value.part(each))) for each in items]
+        case _:
+            return
+    reads = [each.id for each in value.scopes.free_names(value.node)]
+    is_read_first = any(each.id == names[0] for each in value.scopes.free_names(items[0]))
+    if 1 < len(names) == len(values) and is_read_first and reads.count(names[0]) == 1:
+        rest = Code(listed(values[1:]).pieces, is_bare=True, also=((targets, listed(names[1:])),))
+        yield Edit(value, rest, code(f"{names[0]} = {{}}", values[0]), is_final=False)
+
+
+UNPACKINGS = Idiom("one assignment a line", ALGEBRA, _unpackings)
+PRODUCTS = Idiom("products", ALGEBRA, find)
