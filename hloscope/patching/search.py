@@ -3,11 +3,13 @@
 import ast
 import contextlib
 import dataclasses
+import inspect
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from jax.stages import Lowered, Traced
 
@@ -80,8 +82,7 @@ def patch_for(
     """The patch is held to what the trial was held to."""
     program = original.program
     assert isinstance(program, FunctionProgram)
-    name = getattr(program.given, "__name__", "")
-    fallback = as_recipe(trial.changes, name if name.isidentifier() else None)
+    fallback = as_recipe(trial.changes, _name_of(program.given))
     try:
         if isinstance(program.given, Lowered | Traced):
             raise Unwritable("The function was lowered already, so its Python cannot be run again.")
@@ -304,6 +305,16 @@ class _Search:
             if not any(each in recording.values for each in nodes):
                 return f"the code at {_at(own)} is not what ran, so the file may have changed since"
         return f"no way was found to write it at {_at(own or stack)}"
+
+
+def _name_of(function: Any) -> str | None:
+    """Returns the user's name for a function. `jax.grad(loss)` is named `loss` too, and is another."""
+    known = getattr(inspect.unwrap(function), "__globals__", {})
+    if bound := [name for name, each in known.items() if each is function]:
+        return str(bound[0])
+    inner = getattr(function, "__wrapped__", function) if jitting.is_jitted(function) else function
+    is_own = inspect.isfunction(inner) and not hasattr(inner, "__wrapped__") and inner.__name__.isidentifier()
+    return inner.__name__ if is_own else None
 
 
 def _runnable(original: Original, program: FunctionProgram, changes: Sequence[Change]) -> Original:

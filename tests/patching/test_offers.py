@@ -32,10 +32,10 @@ def test_a_patch_has_its_own_figures_changes_nothing_and_is_saved_with_the_sessi
 def test_a_librarys_line_gets_the_lines_that_apply_the_recipe():
     Path("site-packages").mkdir()
     chain = loaded(CHAIN, "site-packages/chains.py")
-    f = loaded("def f(a, b, v):\n    return chain(a, b, v)\n")
-    f.__globals__["chain"] = chain
+    f = loaded("import jax\ndef many(a, b, v):\n    return chain(a, b, v)\nf = jax.named_call(many)\n")
+    f.__wrapped__.__globals__.update(chain=chain, f=f)
     patch = trial_of(f, REORDER).make_patch()
-    assert patch.diff is None and "a library's line, chains.py:2, which model.py:2 calls" in patch.reason
+    assert patch.diff is None and "a library's line, chains.py:2, which model.py:3 calls" in patch.reason
     exec(patch.fallback, names := {"f": f})
     args = arguments((300, 300), (300, 300), (300,))()
     assert names["f"] is not f
