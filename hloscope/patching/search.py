@@ -49,7 +49,7 @@ _MOST = 0.8
 _MAX_PROOFS, _MIN_PROOFS, _SECONDS = 12, 3, 60
 _TIMING_SECONDS = 1
 _MAX_ERROR = 0.01
-_SOONER = 1.15
+_SOONER, _MUCH_SLOWER = 1.15, 1.5
 _LEAST, _WORTH_AN_EDIT = 0.2, 1.2
 """A patch is offered if it keeps that part of the gain, or else has that speedup."""
 
@@ -144,6 +144,9 @@ class _Search:
         gain = "saving" if self._saving > 0 or self._compiling else "gain" if self._gain else "speed"
         if best.kept < _MOST:
             notes.append(f"The patch gains less than the recipe. {self._unwritten(best)}".strip())
+        slowdown = (self._trial.speedup or 1) / outcome.timing.speedup
+        if is_slow := gain == "saving" and slowdown > _MUCH_SLOWER:
+            notes.append(f"A call takes {units.ratio(slowdown)} as long as with the recipe.")
         shown = ("first result", "speedup", "time", "error", "checked on", "peak memory")
         figures = [(label, text) for label, text in outcome.rows() if label in shown]
         how = ", timed in turns with it" if best.is_raced else ""
@@ -154,7 +157,7 @@ class _Search:
         files = ((old, best.draft.files[name]) for name, old in start.files.items())
         return Patch(
             tuple(old.diff_to(new) for old, new in files if new is not old),
-            fallback=fallback if best.kept < _MOST else "",
+            fallback=fallback if best.kept < _MOST or is_slow else "",
             speedup=None if is_against_recipe else outcome.timing.speedup,
             interval=None if is_against_recipe else outcome.timing.interval,
             error=outcome.check.error,
