@@ -85,7 +85,7 @@ def _as_json(record: object) -> Any:
     """A source is `file:line`, as in other commands. A float that JSON lacks is a string, such as "nan"."""
 
     def spelled(value: Any) -> Any:
-        if isinstance(value, dict) and value.keys() == {"file", "line", "function"}:
+        if isinstance(value, dict) and value.keys() >= {"file", "line", "function"}:
             return f"{value['file']}:{value['line']}"
         if isinstance(value, dict):
             return {key: spelled(each) for key, each in value.items() if key != "occurrence"}

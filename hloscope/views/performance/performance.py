@@ -62,7 +62,7 @@ class Performance:
         if name not in _BUILDERS:
             raise HloscopeError(f"There is no table {name!r}; there are {', '.join(TABLES)}.")
         table = _BUILDERS[name](self)
-        return table if self.program.module.has_entry else replace(table, note=NO_ENTRY)
+        return table if self.program.module.has_entry else replace(table, rows=(), note=NO_ENTRY)
 
     def facts(self, name: str, snapshot: Snapshot | None = None) -> Facts:
         """Of an instruction of the final snapshot, or of another. Only the final one has measurements."""
