@@ -118,3 +118,12 @@ def test_a_site_is_chosen_by_its_python_line(session):
 def test_a_change_that_makes_no_sense_is_an_error(session, change, message):
     with pytest.raises(HloscopeError, match=message):
         session.apply(change)
+
+
+def test_the_fix_for_several_sites_on_a_line_of_a_cell_applies(monkeypatch):
+    monkeypatch.setattr("hloscope.ir.cells._saved", {(cell := "<ipython-input-3-abc>"): "In[3]"})
+    exec(compile("f = lambda a, b, v: (a @ b @ v, b @ a @ v)", cell, "exec"), names := {})
+    a, b = np.random.default_rng(0).standard_normal((2, 128, 128), np.float32)
+    session = hloscope.capture(names["f"], a, b, a[0])
+    (fix,) = (each.fix for each in session.findings() if each.rule == "reorder-dots")
+    assert fix.at == "In[3]:1" and len(session.apply(fix).recipe.changes) == 2

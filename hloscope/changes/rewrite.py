@@ -89,8 +89,10 @@ class Rewrite(Change):
         sites = find_sites((timeline.final if self.inside_xla else timeline[0]).module, [rule_of(self)])
         if selected(self.at, [site.fix.at or "" for site in sites]):
             return [self]
-        name, line = self.at.removeprefix("%"), f"/{self.at}"
-        chosen = [s for s in sites if name in (s.instruction, *s.calls) or f"/{s.source}".endswith(line)]
+        name = self.at.removeprefix("%")
+        chosen = [
+            s for s in sites if name in (s.instruction, *s.calls) or (s.source and s.source.is_at(name))
+        ]
         return [moved(self, at=site.fix.at) for site in chosen] or [self]
 
     def add_to(self, plan: "Plan") -> "Plan":

@@ -34,6 +34,10 @@ class Source:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
+    def is_at(self, place: str) -> bool:
+        """Says whether it is the line that a person calls `model.py:42`, or `In[3]:5`."""
+        return f"/{self}".endswith(f"/{place}") or place == f"{short_path(self.file)}:{self.line}"
+
 
 @dataclass(frozen=True, slots=True)
 class Frame:
