@@ -42,6 +42,9 @@ class _Offer:
     cut: Cut | None
     basis: Basis | None = "not timed alone"
     saving: float = 0
+    """The part of the program's time that it is likely to save."""
+    saving_alone: float = 0
+    """The same, by its own timing only. It may be more than the profile gives the site."""
 
 
 class Offers:
@@ -123,6 +126,7 @@ class Offers:
                 saved = (times.before - times.after) * stakes.runs(offer.site) / stakes.seconds
                 offer.saving, speedup = min(saved, stakes.share([offer.site])), times.before / times.after
                 offer.basis = "faster alone" if speedup >= _CLEAR_GAIN else "no faster alone"
+                offer.saving_alone = saved
                 if speedup >= _CLEAR_GAIN:
                     self._winning.add(offer.site.fix.name)
                 # A value that several sites read is gone only once all of them are rewritten.
@@ -131,7 +135,7 @@ class Offers:
                     self.losers.setdefault(offer.site.fix.name, set()).add(offer.site.fix)
         # Of rivals for the same ops, the better goes first. The other comes back if its site is still there.
         owners: dict[Node, str] = {}
-        for offer in sorted(offers, key=lambda each: -each.saving):
+        for offer in sorted(offers, key=lambda each: -each.saving_alone):
             if offer.basis == "faster alone" and offer.cut:
                 if {owners[each] for each in offer.cut.replaced if each in owners} - {offer.site.fix.name}:
                     offer.basis = "no faster alone"
