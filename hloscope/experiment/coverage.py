@@ -18,7 +18,8 @@ from jax.stages import Lowered
 from hloscope._compat import lowerings, mlir
 from hloscope.backends.executable import Executable
 from hloscope.changes.plan import Plan
-from hloscope.changes.rewrite import Rewrite, is_built_in
+from hloscope.changes.rewrite import Rewrite, is_built_in, rule_of
+from hloscope.changes.sites import find_sites
 from hloscope.child import ChildDied
 from hloscope.experiment.building import Candidate, executable_of
 from hloscope.experiment.checking import Evidence, Standard, observe
@@ -88,11 +89,18 @@ def _probes(
     subjects: dict[str, tuple[Rewrite, ...]] = {}
     for each in rewrites:  # Each probe is a whole compilation, which a search cannot afford for every rule.
         name = "" if standard.is_search and is_built_in(each) else each.name
+        if name and subjects and each in plan.rewrites and _is_second_step(original, each):
+            name = next(reversed(subjects))
         subjects[name] = (*subjects.get(name, ()), each)
     for subject in subjects.values():
         yield subject, functools.partial(_with_spoiled_rules, original, plan, subject, progress)
     if plan.is_handwritten and not plan.uses_hook and not rewrites and not standard.is_exercised:
         yield (), functools.partial(_with_spoiled_text, original, candidate, progress)
+
+
+def _is_second_step(original: Original, rewrite: Rewrite) -> bool:
+    """Says whether it only changes an earlier replacement, which may have a branch for rare values."""
+    return is_built_in(rewrite) and not find_sites(original.stablehlo.module, [rule_of(rewrite)])
 
 
 def _noticing(

@@ -58,6 +58,16 @@ def test_one_exercised_rewrite_does_not_vouch_for_another():
     assert trial.verdict == "failed" and "the rewrite bad" in repr(trial)
 
 
+def test_a_second_rewrite_may_change_the_rare_branch_of_the_first():
+    def spread(x):
+        ordered = jnp.sort(x, axis=0)
+        return ordered[-1] - ordered[0]
+
+    session = hloscope.capture(spread, np.random.default_rng(0).standard_normal((1000, 200), np.float32))
+    rare = [Rewrite("reduce-as-slices", at=f"spread#{number}") for number in (2, 3)]
+    assert session.apply(Rewrite("sort-as-selection"), *rare).error == 0
+
+
 def test_an_edit_or_a_version_of_a_branch_that_never_runs_fails():
     session = hloscope.capture(HIDDEN["a branch that never runs"], X)
     edited = session.apply(Edit(session.timeline[0].text.replace("stablehlo.log ", "stablehlo.sine ")))
