@@ -35,6 +35,8 @@ def _tour(app: App) -> Iterator[str]:
     """Yields each tab once it shows something worth seeing."""
     app.tab("Overview")
     yield "overview"
+    app.tab("Workbench")
+    yield "workbench"
     app.tab("Explore")
     app.line("Python", "jnp.sqrt").click()
     app.settle()
@@ -43,8 +45,6 @@ def _tour(app: App) -> Iterator[str]:
     app.press("Neighbourhood")
     app.tab("Costs")
     yield "costs"
-    app.tab("Workbench")
-    yield "workbench"
     app.tab("Diff")
     passes = app.root.get_by_label("Pass", exact=True)
     passes.select_option(label=passes.locator("option", has_text="algsimp").first.inner_text())
@@ -60,6 +60,8 @@ def _take(folder: Path, looks: list[tuple[str, int]]) -> None:
         app = App(run_cells(page))
         app.press("Try the fix")
         app.pane("Trial").locator(".sample").first.wait_for()
+        app.press("Write it as a patch")
+        app.root.get_by_text("Copy the new cell").wait_for()
         for theme, width in looks:
             page.set_viewport_size({"width": width, "height": 1100})
             command(page, "apputils:change-theme", theme=f"JupyterLab {theme}")

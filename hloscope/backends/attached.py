@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from hloscope import units
+
 
 def has_gpu() -> bool:
     """`JAX_PLATFORMS` and `CUDA_VISIBLE_DEVICES` can hide it, as they do from jax."""
@@ -18,5 +20,5 @@ def has_gpu() -> bool:
 def device_name(device: Any) -> str:
     if device.platform != "cpu":
         return str(device.device_kind)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"CPU ({cores} cores)"
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return f"CPU ({units.count(cores, 'core')})"
