@@ -32,6 +32,8 @@ from hloscope.progress import Progress, silent
 _SECONDS = 0.5
 """For the unprofiled calls, and again for the traced ones, though each gets at least three calls."""
 _MAX_RUNS = 30
+_DISTURBED, _EVENT_SECONDS, _MORE_TRACES = 1.3, 2e-6, 3
+"""A trace is taken again if its calls are this many times as slow, apart from the cost of their events."""
 _MIN_BLIND = 0.03
 _FIRST_WINDOWS, _WINDOWS = 8, 40
 
@@ -99,6 +101,13 @@ class _Profiler:
         if count > len(walls):
             more_walls, more_runs = self._traced(count - len(walls))
             walls, runs = walls + more_walls, runs + more_runs
+        # In some traces, copies take many times as long as usual, probably since their pages are new.
+        # The next trace is often free of that.
+        expected = _DISTURBED * self._wall + launches * _EVENT_SECONDS
+        may_repeat = self._is_cpu and not hosts.are_several() and count * self._wall <= 2 * _SECONDS
+        for _ in range(_MORE_TRACES if may_repeat else 0):
+            if statistics.median(walls) > expected:
+                walls, runs = min((walls, runs), self._traced(count), key=lambda e: statistics.median(e[0]))
         return self._reader.calls(runs, walls, self._wall)
 
     def _traced(self, count: int) -> tuple[list[float], list[list[Launch]]]:
