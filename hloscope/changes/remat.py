@@ -46,9 +46,9 @@ class Remat(Change):
             raise malformed(entry, f'{{"{cls.KEY}": {{{names}}}}}') from None
 
     def change_function(self, function: Function) -> Function:
-        from hloscope.lowering.fitted import fitted
+        from hloscope.lowering.fitted import Fitted
 
-        return fitted(function, self)
+        return Fitted.add(function, self)
 
     def _settings(self) -> dict[str, Any]:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]

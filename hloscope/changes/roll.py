@@ -59,6 +59,6 @@ class Roll(Change):
         return dataclasses.replace(Change.add_to(self, plan), exactness=plan.exactness | REASSOCIATES)
 
     def change_function(self, function: Function) -> Function:
-        from hloscope.lowering.rolled import rolled
+        from hloscope.lowering.rolled import Rolled
 
-        return rolled(function, self)
+        return Rolled.add(function, self)

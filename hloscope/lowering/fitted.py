@@ -1,6 +1,5 @@
 """The function that recomputing and chunking make of another."""
 
-import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,32 +8,17 @@ import jax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend import core
 
-from hloscope._compat import jitting, wrappers
 from hloscope.changes.change import Function
 from hloscope.changes.remat import Remat
+from hloscope.lowering.accumulating import Accumulating
 from hloscope.lowering.primitive import NoMatchWarning
 from hloscope.lowering.tracing import trace
 from hloscope.remat.reading import Reader
 from hloscope.remat.running import run
 
 
-def fitted(function: Any, change: Remat) -> Function:
-    """Returns the function with one more such change, jitted as it was."""
-    if wrappers.is_wrapper(function):
-        return wrappers.with_inner(function, fitted(wrappers.inner_jit(function), change))  # type: ignore[no-any-return]
-    return jitting.restage(function, lambda inner: _Fitted(inner, change), {})  # type: ignore[no-any-return]
-
-
-class _Fitted:
+class Fitted(Accumulating[Remat]):
     """Makes all its changes to one graph, which is then the very graph that a search has weighed."""
-
-    _function: Function
-    _changes: tuple[Remat, ...]
-
-    def __init__(self, function: Function, change: Remat) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function = function._function if isinstance(function, _Fitted) else function
-        self._changes = (*function._changes, change) if isinstance(function, _Fitted) else (change,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         traced, reader = trace(self._function, args, kwargs), Reader()

@@ -1,13 +1,13 @@
 """The function that rolling makes of another."""
 
-import functools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from hloscope._compat import compiling, jitting, wrappers
+from hloscope._compat import compiling
 from hloscope.changes.change import Function
 from hloscope.changes.roll import Roll
+from hloscope.lowering.accumulating import Accumulating
 from hloscope.lowering.primitive import NoMatchWarning
 from hloscope.lowering.tracing import Traced, trace
 from hloscope.rolling.intercepting import Site, intercepting
@@ -17,23 +17,8 @@ from hloscope.rolling.repeats import Roller
 from hloscope.rolling.rows import evaluated
 
 
-def rolled(function: Any, change: Roll) -> Function:
-    """Returns the function with one more such change, jitted as it was."""
-    if wrappers.is_wrapper(function):
-        return wrappers.with_inner(function, rolled(wrappers.inner_jit(function), change))  # type: ignore[no-any-return]
-    return jitting.restage(function, lambda inner: _Rolled(inner, change), {})  # type: ignore[no-any-return]
-
-
-class _Rolled:
+class Rolled(Accumulating[Roll]):
     """Makes all its changes in one trace, since two of the loops may be in one function."""
-
-    _function: Function
-    _changes: tuple[Roll, ...]
-
-    def __init__(self, function: Function, change: Roll) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function = function._function if isinstance(function, _Rolled) else function
-        self._changes = (*function._changes, change) if isinstance(function, _Rolled) else (change,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         tracing = _Tracing([(each.function, each.loop) for each in self._changes if each.loop])
