@@ -150,8 +150,7 @@ def try_changes(
             candidate = dataclasses.replace(candidate, outcome=outcome)
         is_rolled = any(isinstance(each, Roll) for each in changes)
         if candidate.outcome.timing and (is_rolled or compile_time.measured(original)):
-            trace = compile_time.measured(original) or compile_time.measure(original, progress)
-            candidate = compile_time.with_first_call(candidate, trace)
+            candidate = compile_time.with_first_call(candidate, compile_time.trace_of(original, progress))
         # No real call has been timed for a dump, so its trial says how long one takes.
         if original.program.is_replayed and not candidate.outcome.timing:
             progress("Timing the original", None)

@@ -17,7 +17,7 @@ def live_functions() -> Iterator[FunctionType]:
 
 @contextlib.contextmanager
 def lent(loans: Iterable[tuple[FunctionType, CodeType]]) -> Iterator[None]:
-    """Each code has to close over the same variables as its function."""
+    """Gives each function other code inside the block. That code must close over the same variables."""
     with LOCK, contextlib.ExitStack() as stack:
         for function, code in loans:
             stack.callback(setattr, function, "__code__", function.__code__)

@@ -18,7 +18,10 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def make_patch(trial: Trial) -> Patch:
-    """Ctrl-C gives up the patch, and not the trial. What the function prints stays out of the JSON."""
+    """Makes a trial's patch, with progress. Ctrl-C gives up the patch, and not the trial.
+
+    What the function prints goes to standard error, so that it stays out of the JSON.
+    """
     try:
         with progress_line(when_piped=True) as progress, contextlib.redirect_stdout(sys.stderr):
             return trial.make_patch(progress=progress)
@@ -35,7 +38,7 @@ def write_patch(patch: Patch, path: str) -> str | None:
 
 
 def print_patch(patch: Patch, file: str | None, recipe: str | None = None) -> None:
-    """`file` and `recipe` are where the diff and the trial's recipe were written."""
+    """Prints a patch and how to use it. `file` and `recipe` are where those two were written."""
     say()
     for line in repr(patch).split("\n"):
         click.secho(line, fg=_COLOURS.get(line[:1]))
@@ -46,7 +49,7 @@ def print_patch(patch: Patch, file: str | None, recipe: str | None = None) -> No
 
 
 def patch_as_json(patch: Patch | None, file: str | None = None) -> dict[str, object]:
-    """Each field is null where no patch was asked for."""
+    """Returns the JSON fields of a patch. Each is null where no patch was asked for."""
     result = patch and {
         "reason": patch.reason or None,
         "fallback": patch.fallback or None,

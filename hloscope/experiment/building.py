@@ -40,7 +40,7 @@ class Candidate:
     executable: Executable
     outcome: Outcome
     lowering_seconds: float = 0
-    """With its tracing."""
+    """The time that it took to trace and lower the changed program."""
 
     @property
     def is_open(self) -> bool:

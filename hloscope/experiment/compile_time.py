@@ -2,7 +2,6 @@
 
 import contextlib
 import statistics
-import sys
 import threading
 import time
 import warnings
@@ -15,6 +14,7 @@ import jax
 from jax.stages import Lowered
 
 from hloscope._compat import compiling, profiling
+from hloscope._compat.frames import read_stack
 from hloscope.analysis.compiling.times import CODE, IMPORTING, LOWERING, PASSES, TRACING, XLA
 from hloscope.errors import HloscopeError
 from hloscope.experiment import timing
@@ -66,8 +66,16 @@ def measured(original: Original) -> CompileTrace | None:
     return _latest.get(original)
 
 
+def trace_of(original: Original, progress: Progress) -> CompileTrace:
+    """Returns the newest measurement of the original, and takes one if there has been none."""
+    return measured(original) or measure(original, progress)
+
+
 def seconds_to_compile(candidate: Candidate, trace: CompileTrace) -> float:
-    """Where only XLA's part was changed, the Python's part is the original's."""
+    """Returns the time to trace, lower and compile a changed program.
+
+    If the change is only to XLA's work, the times to trace and to lower are the original's.
+    """
     is_retraced = TRACING in trace.stages and (candidate.plan.of_function or candidate.plan.rewrites)
     python = (
         candidate.lowering_seconds
@@ -81,7 +89,7 @@ def with_first_call(candidate: Candidate, trace: CompileTrace) -> Candidate:
     """Adds the time from a cold start to the first result, before and after, to a trial that was timed."""
     if (times := candidate.outcome.timing) is None:
         return candidate
-    before = sum(trace.stages.values()) + statistics.median(times.before)
+    before = trace.seconds + statistics.median(times.before)
     after = seconds_to_compile(candidate, trace) + statistics.median(times.after)
     return candidate.with_outcome(first_call=FirstCall(before, after))
 
@@ -121,7 +129,8 @@ def _sampling() -> Iterator[dict[Source, float]]:
     def sample() -> None:
         last = time.perf_counter()
         while not is_over.wait(_SAMPLE_SECONDS):
-            own, now = own_lines(list(_outside_jax(sys._current_frames().get(thread)))), time.perf_counter()
+            own = own_lines(read_stack(thread, lambda frame: list(_outside_jax(frame))))
+            now = time.perf_counter()
             for line in own[:1]:
                 lines[line] += now - last
             last = now

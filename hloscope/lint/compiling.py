@@ -20,7 +20,7 @@ def severity(seconds: float | None) -> Severity:
 
 
 def total_seconds(program: AnalysedProgram) -> float | None:
-    return sum(program.compiling.stages.values()) or None if program.compiling else None
+    return program.compiling.seconds or None if program.compiling else None
 
 
 def costliest_line(weights: Mapping[tuple[Source | None, str], float]) -> Source | None:

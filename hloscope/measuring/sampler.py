@@ -1,15 +1,13 @@
 """Samples what a script does while XLA has nothing of it to run."""
 
-import contextlib
-import gc
 import os
-import sys
 import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from types import FrameType
 
+from hloscope._compat.frames import read_stack
 from hloscope.ir.source import Source, is_library
 from hloscope.measuring import launch
 from hloscope.records.run import Activity, HostLine
@@ -45,9 +43,7 @@ class Sampler:
         last = self.started
         while not self._is_over.wait(TICK_SECONDS):
             now, thread = time.perf_counter(), self.on_tick()
-            with _not_collecting():
-                place = thread and self._place(sys._current_frames().get(thread))
-            if place:
+            if thread and (place := read_stack(thread, self._place)):
                 self._seconds[place] += now - last
             last = now
 
@@ -83,21 +79,6 @@ def users_line(frame: FrameType | None) -> Source | None:
     """Returns the innermost line on the stack that is neither a library's nor hloscope's."""
     own = next((each for each in _stack(frame) if _is_users(each.f_code.co_filename)), None)
     return own and Source(own.f_code.co_filename, own.f_lineno or 0, own.f_code.co_name)
-
-
-@contextlib.contextmanager
-def _not_collecting() -> Iterator[None]:
-    """Python 3.11 may collect garbage while it makes the object for another thread's frame.
-
-    A collection runs JAX's callback, during which that thread may leave the frame. The process then crashes.
-    """
-    if is_paused := sys.version_info < (3, 12) and gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if is_paused:
-            gc.enable()
 
 
 def _is_users(file: str) -> bool:

@@ -92,7 +92,10 @@ def carried(graph: Graph, axis: int) -> list[int | None]:
 def carried_back(
     ops: Sequence[Op], start: Mapping[Value, int | None], *, may_count: bool = False
 ) -> dict[Value, int | None]:
-    """As `carried`, for every value that some are made from. `may_count` allows `x[arange(len(x)), i]`."""
+    """Follows the axes in `start` back through the ops, and returns the matching axis of each value.
+
+    With `may_count`, it also follows them through `x[arange(len(x)), i]`.
+    """
     axes, counts = dict(start), may_count and any(op.counted for op in ops)
     for op in reversed(ops):
         wanted = {number: axes[each] for number, each in enumerate(op.outputs) if axes.get(each) is not None}

@@ -37,7 +37,7 @@ from hloscope.patching.idioms.settings import STAND_INS
 from hloscope.patching.marks import topic_of
 from hloscope.programs.function import FunctionProgram
 from hloscope.progress import Progress
-from hloscope.records.outcome import Outcome
+from hloscope.records.outcome import MIN_SOONER, Outcome
 from hloscope.records.patch import Patch
 from hloscope.rewrites.rule import Exactness
 from hloscope.views.trials import as_recipe
@@ -49,7 +49,7 @@ _MOST = 0.8
 _MAX_PROOFS, _MIN_PROOFS, _SECONDS = 12, 3, 60
 _TIMING_SECONDS = 1
 _MAX_ERROR = 0.01
-_SOONER, _MUCH_SLOWER = 1.15, 1.5
+_MUCH_SLOWER = 1.5
 _LEAST, _WORTH_AN_EDIT = 0.2, 1.2
 """A patch is offered if it keeps that part of the gain, or else has that speedup."""
 
@@ -114,7 +114,7 @@ class _Search:
         self._saving = (trial.original_peak_bytes or 0) - (trial.peak_bytes or 0) if is_for_memory else 0
         """The bytes that the trial saves, if that is what it is for."""
         first = trial.first_call
-        is_for_first_call = first and first.speedup > _SOONER and trial.verdict != "faster"
+        is_for_first_call = first and first.speedup > MIN_SOONER and trial.verdict != "faster"
         is_for_first_call = is_for_first_call or any(isinstance(each, Roll) for each in trial.changes)
         self._compiling = compile_time.measured(original) if first and is_for_first_call else None
         """How the original compiles, if the trial is for a sooner first call."""
@@ -228,7 +228,7 @@ class _Search:
         return candidate.with_outcome(original_peak_bytes=peak, original_peak_basis=basis)
 
     def _weighed(self, candidate: Candidate) -> tuple[float, float, bool]:
-        """Returns the last three fields of its proof."""
+        """Returns the part of the gain that a draft keeps, its score, and whether it raced the recipe."""
         outcome, trial = candidate.outcome, self._trial
         if (ours := outcome.first_call) and (theirs := trial.first_call):
             kept = (ours.before - ours.after) / max(theirs.before - theirs.after, 1e-3)

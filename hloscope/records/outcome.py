@@ -64,6 +64,10 @@ class Point:
         return f"<Point {units.byte_size(self.peak_bytes)} {self.basis}, {time}: {self.recipe!r}>"
 
 
+MIN_SOONER = 1.15
+"""The least speedup of a first call that counts. A smaller one may be the noise of compiling."""
+
+
 @dataclass(frozen=True, slots=True)
 class FirstCall:
     """The seconds to trace, lower, compile and run a program, with no cache. Each was measured once."""

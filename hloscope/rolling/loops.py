@@ -131,7 +131,7 @@ def traced_once_after_lookups(body: Body, iterable: Iterable[Any]) -> list[Any]:
 
 
 def _rolled(body: Body, items: Items) -> list[Any]:
-    """A first trip that differs from the others is left in front of the scan."""
+    """Runs the loop as a scan. A first trip that differs from the others is left in front of it."""
     results = list[Any]()
     while items.length > 1:
         with contextlib.suppress(_FirstTripDiffers):
@@ -207,7 +207,7 @@ class _Loop:
         return trip
 
     def _traced(self, carried: Mapping[int, jax.ShapeDtypeStruct], *, is_later: bool = False) -> _Trip:
-        """For a later trip, the lists that grow are longer, with elements that cannot be used."""
+        """Traces one trip. With `is_later`, the lists that grow are longer, by elements of no use."""
         body, changed = self._body, dict[int, Any]()
         others: tuple[Any, Any] = None, None
 

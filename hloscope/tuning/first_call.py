@@ -21,13 +21,12 @@ from hloscope.experiment.compare import checked, compiled, timed
 from hloscope.experiment.original import Original
 from hloscope.lint.rules import slow_constant_folding, unrolled_loop
 from hloscope.lowering.primitive import NoMatchWarning
-from hloscope.progress import Progress
+from hloscope.progress import Progress, silent
+from hloscope.records.outcome import MIN_SOONER
 from hloscope.rewrites.rule import REASSOCIATES, Exactness
 from hloscope.tuning.budget import Budget
 from hloscope.views.python_files import python_text
 
-_MIN_GAIN = 1.15
-"""Two compilations of one program can differ by nearly this much."""
 _MIN_CALLS = 20
 """An option whose slower calls use up its gain sooner than this is listed, but not taken."""
 _OPTIONS = {
@@ -58,11 +57,11 @@ def soonest(
 class _Search:
     def __init__(self, original: Original, seconds: float, standard: Standard, progress: Progress) -> None:
         self._original, self._standard = original, standard
-        self._trace = compile_time.measured(original) or compile_time.measure(original, progress)
+        self._trace = compile_time.trace_of(original, progress)
         # The budget starts only now. One compilation of the original may take all of it.
         self.budget = Budget(seconds, progress)
         self._best, self._call = unchanged(original), original.run_seconds
-        self._first = hosts.largest("timing a compilation", sum(self._trace.stages.values())) + self._call
+        self._first = hosts.largest("timing a compilation", self._trace.seconds) + self._call
         self._tried = {"the unchanged program": self._figures(self._first, self._call)}
         self.budget.plan(self._call, self._first / 4)
         self.notes: list[str] = []
@@ -86,7 +85,7 @@ class _Search:
     def result(self) -> Candidate:
         best = self._best
         if best.outcome.changes:
-            best = timed(self._original, best, lambda *_: None, self.budget.timing_seconds)
+            best = timed(self._original, best, silent, self.budget.timing_seconds)
             best = compile_time.with_first_call(best, self._trace)
         return best.with_outcome(*self.notes, tried=tuple(self._tried.items()))
 
@@ -132,7 +131,7 @@ class _Search:
         seconds = hosts.largest(
             "timing a compilation", compile_time.seconds_to_compile(candidate, self._trace)
         )
-        if candidate.is_open and seconds * _MIN_GAIN > self._first:
+        if candidate.is_open and seconds * MIN_SOONER > self._first:
             self._tried[title] = f"compiles in {units.seconds(seconds)}, which is not enough of a gain"
             return False
         candidate = checked(
@@ -144,7 +143,7 @@ class _Search:
         with timing.LOCK:
             call = min(timing.time_alone(candidate.executable, self._original.inputs, 0))
         first = seconds + call
-        pays = first * _MIN_GAIN <= self._first
+        pays = first * MIN_SOONER <= self._first
         lasts = not is_option or self._first - first >= _MIN_CALLS * (call - self._call)
         self._tried[title] = self._figures(first, call)
         if is_taken := pays and lasts and may_take:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hloscope import units
 from hloscope.changes.change import Change
 from hloscope.changes.version import Version
-from hloscope.records.outcome import Outcome, Point, Verdict
+from hloscope.records.outcome import MIN_SOONER, Outcome, Point, Verdict
 from hloscope.records.patch import Patch, shown
 
 NO_TRIALS = "No trials yet. Try a fix, a rewrite, an option or an edit, and it is checked and timed here."
@@ -121,7 +121,7 @@ def _patch_view(patch: Patch) -> PatchView:
 
 def _headline(outcome: Outcome) -> str:
     verdict = f"{units.ratio(outcome.speedup)} as fast" if outcome.verdict == "faster" else outcome.verdict
-    if (first := outcome.first_call) and first.speedup > 1.15 and outcome.verdict != "faster":
+    if (first := outcome.first_call) and first.speedup > MIN_SOONER and outcome.verdict != "faster":
         return f"first result {units.ratio(first.speedup)} as soon"
     if outcome.fits is None:
         return verdict

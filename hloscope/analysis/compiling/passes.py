@@ -9,7 +9,7 @@ from hloscope.compare.history import History
 from hloscope.formats.reports.compiling import CompileTrace, PassRun
 from hloscope.ir.instruction import Instruction
 from hloscope.ir.module import Module
-from hloscope.ir.timeline import Timeline, plain_name
+from hloscope.ir.timeline import PIPELINE_START, Timeline, plain_name
 
 _FOLDING = plain_name("constant_folding")
 _FREE = ("constant", "parameter", "broadcast", "iota", "reshape", "tuple", "get-tuple-element")
@@ -36,7 +36,10 @@ class PlacedRun:
 
 
 def placed_runs(trace: CompileTrace, timeline: Timeline) -> list[PlacedRun]:
-    """The snapshots were written by another compilation, so they are matched to the runs by their names."""
+    """Returns each run of a pass with the snapshots before and after it.
+
+    The snapshots were written by another compilation, so they are matched to the runs by their names.
+    """
     made, position = dict[int, int](), 0
     for index, snapshot in enumerate(timeline):
         wanted = PassRun(snapshot.pipeline, snapshot.name, 0, snapshot.next_pass)
@@ -49,7 +52,7 @@ def placed_runs(trace: CompileTrace, timeline: Timeline) -> list[PlacedRun]:
         latest = made.get(number, latest)
     rates = [run.seconds / (timeline[n].file.size or 1) for run, n in zip(trace.passes, befores, strict=True)]
     # With no snapshots of passes, the slowest tenth stands for those that changed something.
-    busy = [rates[n] for n in made if rates[n] and trace.passes[n].name != "pipeline-start"]
+    busy = [rates[n] for n in made if rates[n] and trace.passes[n].name != PIPELINE_START]
     usual = statistics.median(busy or sorted(rates)[len(rates) * 9 // 10 :] or [1]) or 1
     return [
         PlacedRun(run.name, run.seconds, before, made.get(number), rate / usual)
@@ -59,7 +62,7 @@ def placed_runs(trace: CompileTrace, timeline: Timeline) -> list[PlacedRun]:
 
 def is_unexplained(run: PlacedRun, trace: CompileTrace) -> bool:
     """Says whether a pass took a good part of the compilation, and far longer than its input explains."""
-    return run.excess >= _UNEXPLAINED and run.seconds >= _LEAST_SHARE * sum(trace.stages.values())
+    return run.excess >= _UNEXPLAINED and run.seconds >= _LEAST_SHARE * trace.seconds
 
 
 def foldings(timeline: Timeline) -> list[int]:

@@ -61,7 +61,7 @@ class CompileTime:
     """Where the wait for a first call goes. Each list is costliest first. Print it for a summary."""
 
     seconds: float | None
-    """Of all the stages that were measured, or None if none was."""
+    """The time of all the stages that were measured, or None if none was."""
     stages: list[Part]
     passes: list[Part]
     """All the runs of one pass count together."""
@@ -98,7 +98,7 @@ def compile_time_of(timeline: Timeline, trace: CompileTrace | None) -> CompileTi
         stages = {"before XLA": _scaled(first, 1), "compiled": _scaled(final, 1)}
         notes = (_NOT_MEASURED, *(trace.notes if trace else ()))
         return CompileTime(None, [], [], *_lines_and_scopes(stages, None), notes)
-    runs, total = placed_runs(trace, timeline), sum(trace.stages.values())
+    runs, total = placed_runs(trace, timeline), trace.seconds
     own: _Weights = {(Source(file, line), ""): seconds for file, line, seconds in trace.python}
     in_jax = max(trace.stages.get(TRACING, 0) - sum(own.values()), 0)
     weights = {
@@ -130,7 +130,7 @@ def weights_of(timeline: Timeline, index: int, work: Iterable[tuple[Instruction,
 
 
 def _of_passes(timeline: Timeline, trace: CompileTrace, runs: Sequence[PlacedRun]) -> _Weights:
-    """A pass's time goes to all the instructions of its input, or if that cannot be, to those it changed."""
+    """Spreads each pass's time over its input, or over what it changed if it was unusually slow."""
     parts, by_input, read = [], dict[int, float](), 0
     for run in runs:
         if is_unexplained(run, trace) and (work := touched(timeline, run)):
@@ -144,7 +144,7 @@ def _of_passes(timeline: Timeline, trace: CompileTrace, runs: Sequence[PlacedRun
 
 
 def _of_code(module: Module, trace: CompileTrace) -> _Weights:
-    """Equal kernels are compiled once. The rest, such as assigning buffers, goes to all instructions."""
+    """Gives each kernel's time to its members, and spreads the rest of code generation over all ops."""
     names = (name for name in trace.kernels if name in module.instructions)
     kernels = _added(
         _scaled(_counted(module, members_of(module, module.instructions[name])), trace.kernels[name])
@@ -166,7 +166,7 @@ def counts_by_line(module: Module) -> _Weights:
 
 
 def _counted(module: Module, instructions: Iterable[Instruction]) -> _Weights:
-    """Those with no line are left out, which spreads them over the lines of the others."""
+    """Counts ops by line and scope. Those with no line are left out, so the others share their time."""
     ops = [each for each in instructions if each.operation not in ("parameter", "constant")]
     examples, counts = {each.metadata_text: each for each in ops}, Counter(each.metadata_text for each in ops)
     places = (

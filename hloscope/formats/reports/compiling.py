@@ -42,6 +42,11 @@ class CompileTrace:
     """The file, the line and the seconds of each line that ran outside JAX while it was traced."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def seconds(self) -> float:
+        """The time of all the stages together."""
+        return sum(self.stages.values())
+
 
 def read_compiling(content: bytes) -> tuple[float, tuple[PassRun, ...], dict[str, float]]:
     """Returns the seconds before the first pass, the passes, and the seconds of each kernel."""

@@ -147,7 +147,7 @@ class Workspace:
         found = contents_of(self.session).numerics
         answers = hash((found.nan, found.is_finite, found.accuracy and found.accuracy.headline))
         compiling = contents_of(self.session).compiling
-        peak = contents_of(self.session).measured_peak, compiling and sum(compiling.stages.values())
+        peak = contents_of(self.session).measured_peak, compiling and compiling.seconds
         trials = len(self.session.trials), sum(bool(outcome_of(each).patch) for each in self.session.trials)
         return f"{trials} {measured} {peak} {answers} {self.actions} {self._relabelled()}"
 

@@ -45,7 +45,7 @@ def _suspects(program: AnalysedProgram) -> dict[int, float | None]:
 
 
 def _works_on_constants(module: Module) -> bool:
-    """This is far quicker than reading the snapshots on either side of each folding."""
+    """Says whether a large op reads only constants. That rules most programs out with no pass read."""
     known, ops = set[str](), []
     for each in module:
         if each.operation == "constant" or (each.operands and known.issuperset(each.operands)):

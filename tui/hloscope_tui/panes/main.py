@@ -114,7 +114,7 @@ class MainPane(Pane):
             rival,
             verdict,
             trials if view == "trials" else (0, ""),
-            sum(compilation.compiling.stages.values()) if compilation.compiling else None,
+            compilation.compiling.seconds if compilation.compiling else None,
         )
 
     def _show(self, page: Page, chosen: Selection | None, row: int | None) -> None:
